@@ -1,0 +1,79 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+
+	"github.com/lastcall/lastcall/ack"
+)
+
+// Publisher writes messages durably. Handlers use one to send messages on.
+type Publisher interface {
+	// Publish writes each message's key, value, headers and time to its Topic,
+	// and returns nil only once the broker has confirmed them all. Messages of
+	// one key keep their order. After an error any of them may have been written.
+	Publish(ctx context.Context, messages ...Message) error
+}
+
+// ErrTooLarge is matched by the error for a message, or commit metadata, that
+// the broker refuses for its size.
+var ErrTooLarge = errors.New("too large for the broker")
+
+// Broker is what an adapter such as kafka.Broker gives to [New]. The rest of
+// this file matters only to those who write adapters; consumertest.TestBroker checks one.
+type Broker interface {
+	// Connect checks that the subscription can work: addresses, credentials,
+	// topics and dead-letter topics. ctx bounds only this call.
+	Connect(ctx context.Context, s Subscription) (Session, error)
+}
+
+// Subscription is what a consumer asks of its broker.
+type Subscription struct {
+	Group string
+	// Topics maps each topic to its dead-letter topic, or to "" for the adapter's default.
+	Topics map[string]string
+	Logger *slog.Logger
+}
+
+// Session is one member of a group. The adapter decides who owns which
+// partition and moves bytes; everything else is the runtime's.
+type Session interface {
+	// Consume joins the group and calls assign for each partition that it
+	// gains, after the previous owner has let go. assign returns nil once the
+	// consumer is stopping. Consume outlasts outages. It returns nil after
+	// Leave, or earlier with an error that retrying cannot mend.
+	Consume(assign func(Assignment) *Claim) error
+	// Commit tries once to store the positions, and returns the broker's
+	// verdict on each. It refuses those of claims that the member has lost.
+	// Calls do not overlap.
+	Commit(ctx context.Context, commits []Commit) []error
+	// DeadLetter writes m to the dead-letter topic of m.Topic, and returns nil
+	// only once the broker has confirmed it.
+	DeadLetter(ctx context.Context, m Message) error
+	// Leave gives up the membership and closes every connection. It returns
+	// when ctx ends, whatever hangs.
+	Leave(ctx context.Context) error
+}
+
+// Assignment is a partition that a member has gained.
+type Assignment struct {
+	Topic     string
+	Partition int32
+	// Position is the one that the broker has stored. Delivery starts at its offset.
+	Position ack.Position
+	// Held reports whether the member's lease on the partition still runs. It
+	// is asked before each attempt, so that a process that was frozen starts nothing.
+	Held func() bool
+	// Wake is called when [Claim.Room] is no longer zero.
+	// Held and Wake must be quick, and must not call the claim.
+	Wake func()
+}
+
+// Commit is a position to store for a claim.
+type Commit struct {
+	Claim     *Claim
+	Topic     string
+	Partition int32
+	Position  ack.Position
+}

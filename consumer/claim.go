@@ -1,0 +1,257 @@
+package consumer
+
+import (
+	"context"
+	"hash/maphash"
+	"log/slog"
+	"time"
+
+	"github.com/lastcall/lastcall/ack"
+	"github.com/lastcall/lastcall/lifecycle"
+)
+
+// Claim is the runtime's side of one assigned partition, for adapters. The
+// adapter feeds it with Deliver while it has Room, and ends it with Revoke or Lose.
+type Claim struct {
+	// A message's path reads down this file: Deliver, next (admit), settle.
+	// pool.go runs it in between, failure.go takes it when it fails, and
+	// commit.go stores the ledger.
+
+	consumer   *Consumer
+	pool       *pool
+	assignment Assignment
+	logger     *slog.Logger
+
+	// work is the parent of every attempt. writes, for dead letters, outlives it.
+	work, writes       context.Context
+	endWork, endWrites context.CancelCauseFunc
+	// These close in order during a drain: it has begun; no handler runs; no dead letter is pending either.
+	draining, idle, settled chan struct{}
+
+	// The rest is guarded by pool.mu.
+	state  claimState
+	ledger *ack.Ledger
+	// fetched is not in the ledger yet. A message is admitted only when a worker
+	// is free for it, which keeps the ledger, and so the commit metadata, small.
+	fetched queue
+	// ready is admitted, and its turn has come after waiting for its key or its back-off.
+	ready queue
+	// lanes has the last admitted message of each busy lane.
+	lanes       map[uint64]*job
+	backingOff  map[*job]*time.Timer
+	deadLetters map[*job]error // with the error of the last write, if it failed
+	running     int
+
+	held, heldBytes int // delivered and not settled
+	typicalSize     int
+	ledgerFull      bool
+	starved         bool // the adapter waits for Wake
+
+	scheduled bool // in the pool's rotation
+	nextTurn  *Claim
+
+	attempt      context.Context
+	attemptUntil time.Duration
+
+	committed ack.Position
+	commitErr error
+	stall     stall
+
+	finished    int // since the drain began
+	interrupted []lifecycle.Work
+}
+
+type claimState int
+
+const (
+	active   claimState = iota
+	draining            // nothing new starts
+	sealed              // results are discarded; the last commit is under way
+	released            // nothing is committed any more
+)
+
+func newClaim(consumer *Consumer, p *pool, a Assignment) *Claim {
+	c := &Claim{
+		consumer: consumer, pool: p, assignment: a,
+		logger:   consumer.logger.With("topic", a.Topic, "partition", a.Partition),
+		draining: make(chan struct{}), idle: make(chan struct{}), settled: make(chan struct{}),
+		ledger:     ack.Resume(a.Position),
+		lanes:      map[uint64]*job{},
+		backingOff: map[*job]*time.Timer{}, deadLetters: map[*job]error{},
+		typicalSize: 1024,
+	}
+	c.committed = c.ledger.Position()
+	c.work, c.endWork = context.WithCancelCause(context.WithValue(context.Background(), drainingKey{}, c.draining))
+	c.writes, c.endWrites = context.WithCancelCause(context.Background())
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.divideBuffer(+1)
+	return c
+}
+
+// Room returns about how many bytes are worth fetching now. While it is zero
+// the adapter must not fetch; [Assignment.Wake] says when to ask again.
+func (c *Claim) Room() int {
+	c.pool.mu.Lock()
+	defer c.pool.mu.Unlock()
+	if c.state != active {
+		return 0
+	}
+	if c.starved = c.windowFull(); c.starved {
+		return 0
+	}
+	window := c.pool.window
+	return min(window.Bytes/c.typicalSize+1, window.Messages) * c.typicalSize
+}
+
+func (c *Claim) windowFull() bool {
+	return c.held >= c.pool.window.Messages || c.heldBytes >= c.pool.window.Bytes
+}
+
+// Deliver takes one or more fetched messages, in rising order of offset, and
+// does not block. It copies them, so that one waiting message does not pin a
+// whole fetch. It returns the offset to fetch next, which passes over what an
+// earlier owner settled. Calls must not overlap.
+func (c *Claim) Deliver(messages []Message) (next int64) {
+	var batch queue
+	bytes := 0
+	for i := range messages {
+		j := spareJobs.Get().(*job)
+		j.message, j.claim, j.size = messages[i].Clone(), c, messages[i].size()
+		j.lane = c.laneOf(j.message.Key)
+		bytes += j.size
+		batch.push(j)
+	}
+	next = batch.tail.message.Offset + 1
+
+	c.pool.mu.Lock()
+	defer c.pool.mu.Unlock()
+	if c.state == active {
+		c.fetched.append(batch)
+		c.held += len(messages)
+		c.heldBytes += bytes
+		const framing = 16
+		c.typicalSize = bytes/len(messages) + framing
+		c.schedule()
+		c.pool.wakeWorker()
+	}
+	return c.ledger.NextUnsettled(next)
+}
+
+var laneSeed = maphash.MakeSeed()
+
+// laneOf gives each key a lane of its own. Two keys whose 64-bit hashes collide
+// would merely take turns.
+func (c *Claim) laneOf(key []byte) uint64 {
+	switch {
+	case c.pool.Ordering == OrderByPartition:
+		return 1
+	case c.pool.Ordering == OrderNone || key == nil:
+		return 0
+	}
+	return maphash.Bytes(laneSeed, key) | 1
+}
+
+// schedule enters the claim in the pool's rotation if it may have a message to run.
+func (c *Claim) schedule() {
+	if !c.scheduled && c.state == active && (!c.ready.empty() || !c.fetched.empty() && !c.ledgerFull) {
+		c.pool.enqueue(c)
+	}
+}
+
+// next returns the message to run now, if there is one.
+func (c *Claim) next() *job {
+	if c.state != active || !c.assignment.Held() {
+		return nil
+	}
+	if !c.ready.empty() {
+		return c.ready.pop()
+	}
+	for !c.fetched.empty() {
+		admission := c.ledger.Admit(c.fetched.head.message.Offset)
+		if c.ledgerFull = admission == ack.Full; c.ledgerFull {
+			break
+		}
+		j := c.fetched.pop()
+		if admission == ack.AlreadySettled {
+			c.discard(j)
+			continue
+		}
+		if j.lane != 0 {
+			last := c.lanes[j.lane]
+			c.lanes[j.lane] = j
+			if last != nil {
+				last.behind = j
+				continue
+			}
+		}
+		if c.due(j) {
+			return j
+		}
+	}
+	return nil
+}
+
+// due reports whether the first message of a lane may run now. If an earlier
+// owner left it in back-off, it waits out the rest.
+func (c *Claim) due(j *job) bool {
+	inherited := c.ledger.Failure(j.message.Offset)
+	if inherited.NextTry.IsZero() {
+		return true
+	}
+	j.attempts, j.failures = inherited.Attempts, inherited.Attempts
+	c.backOff(j, time.Until(inherited.NextTry))
+	return false
+}
+
+// attemptContext returns the context for an attempt that starts now. Attempts
+// that start within 2% of the timeout share one, which spares each a timer.
+func (c *Claim) attemptContext() context.Context {
+	if now := time.Since(c.pool.born); c.attempt == nil || now > c.attemptUntil {
+		timeout := c.pool.Timeout
+		c.attemptUntil = now + timeout/50
+		ctx, cancel := context.WithTimeoutCause(c.work, max(timeout, timeout+timeout/50), ErrTimeout)
+		context.AfterFunc(ctx, cancel) // no sooner: attempts that share it may still run
+		c.attempt = ctx
+	}
+	return c.attempt
+}
+
+// settle records that a message is done, and lets the next of its lane run.
+func (c *Claim) settle(j *job) {
+	if c.state >= sealed {
+		c.interrupt(j)
+		return
+	}
+	c.ledger.Settle(j.message.Offset)
+	c.ledgerFull = false
+	if c.state == draining {
+		c.finished++
+	}
+	if j.behind == nil {
+		delete(c.lanes, j.lane)
+	} else if c.due(j.behind) {
+		c.ready.push(j.behind)
+	}
+	c.discard(j)
+	c.schedule()
+}
+
+// discard frees a message's place in the window.
+func (c *Claim) discard(j *job) {
+	c.held--
+	c.heldBytes -= j.size
+	j.recycle()
+	c.wakeIfRoom()
+}
+
+func (c *Claim) wakeIfRoom() {
+	if c.starved && !c.windowFull() {
+		c.starved = false
+		c.assignment.Wake()
+	}
+}
+
+func (c *Claim) at(offset int64) lifecycle.Work {
+	return lifecycle.Work{Topic: c.assignment.Topic, Partition: c.assignment.Partition, Offset: offset}
+}

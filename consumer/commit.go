@@ -1,0 +1,131 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/lastcall/lastcall/ack"
+)
+
+// commitInterval bounds what a crash repeats.
+const commitInterval = time.Second
+
+var (
+	lastCommitRetry     = Retry{Backoff: 5 * time.Millisecond, MaxBackoff: 200 * time.Millisecond}
+	errCommitUnanswered = errors.New("the broker did not answer in time")
+)
+
+// tick commits and inspects the claims until ctx ends, through a drain too.
+func (c *Consumer) tick(ctx context.Context) {
+	ticker := time.NewTicker(commitInterval)
+	defer ticker.Stop()
+	for failures := 0; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		for _, claim := range c.currentClaims() {
+			claim.inspect()
+		}
+		// One refusal is usual during a rebalance.
+		if err := c.commit(ctx); err == nil {
+			failures = 0
+		} else if failures++; failures%10 == 2 && ctx.Err() == nil {
+			c.logger.Warn("commits are failing; a crash now would repeat more", "error", err)
+		}
+	}
+}
+
+// commitLast commits until the broker has accepted the claims' positions, they are lost, or ctx ends.
+func (c *Consumer) commitLast(ctx context.Context, claims []*Claim) {
+	outstanding := func(claim *Claim) (waiting bool) {
+		claim.locked(func() {
+			_, waiting = claim.uncommitted()
+		})
+		return waiting
+	}
+	for failures := 0; slices.ContainsFunc(claims, outstanding); failures++ {
+		if failures > 0 {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(lastCommitRetry.delay(failures)):
+			}
+		}
+		_ = c.commit(ctx) // each claim keeps its own verdict
+		if !slices.ContainsFunc(claims, func(claim *Claim) bool { return outstanding(claim) && !claim.metadataRefused() }) {
+			return
+		}
+	}
+}
+
+func (c *Claim) uncommitted() (ack.Position, bool) {
+	if c.state == released {
+		return ack.Position{}, false
+	}
+	position := c.ledger.Position()
+	return position, position != c.committed
+}
+
+func (c *Claim) metadataRefused() (refused bool) {
+	c.locked(func() { refused = errors.Is(c.commitErr, ErrTooLarge) })
+	return refused
+}
+
+// commit stores every position that has changed, and returns one of the
+// refusals, if any. Commits take turns, and each reads the ledgers in its turn,
+// so an older position never follows a newer one.
+func (c *Consumer) commit(ctx context.Context) (refusal error) {
+	select {
+	case c.commitTurn <- struct{}{}:
+		defer func() { <-c.commitTurn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	var commits []Commit
+	for _, claim := range c.currentClaims() {
+		claim.locked(func() {
+			if position, changed := claim.uncommitted(); changed {
+				commits = append(commits, Commit{claim, claim.assignment.Topic, claim.assignment.Partition, position})
+			}
+		})
+	}
+	if len(commits) == 0 {
+		return nil
+	}
+	var bare []Commit
+	for i, err := range c.session.Commit(ctx, commits) {
+		commit := commits[i]
+		commit.Claim.recordCommit(commit.Position, err)
+		if err != nil {
+			refusal = err
+		}
+		if errors.Is(err, ErrTooLarge) {
+			commit.Position.Metadata = ""
+			bare = append(bare, commit)
+		}
+	}
+	// A broker with a low metadata limit still takes the offset. The claim stays
+	// uncommitted, since what is settled above that offset would repeat.
+	if len(bare) > 0 {
+		c.session.Commit(ctx, bare)
+	}
+	if refusal == nil {
+		c.forgetReleased()
+	}
+	return refusal
+}
+
+func (c *Claim) recordCommit(position ack.Position, verdict error) {
+	c.locked(func() {
+		if verdict == nil {
+			c.committed = position
+		}
+		if c.state != released {
+			c.commitErr = verdict
+		}
+	})
+}

@@ -1,0 +1,143 @@
+package consumer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"time"
+)
+
+// Config describes one member of a consumer group.
+type Config struct {
+	// Group is the consumer group. Required.
+	Group string
+	// Topics are the topics to consume. At least one is required.
+	Topics []Topic
+	// Middleware wraps every topic's handler. The first is the outermost.
+	Middleware []Middleware
+	// StopTimeout bounds the stop under [Consumer.Run]. Under a lifecycle.App,
+	// the app's budget applies instead. Default: 20 s. At least 1 s.
+	StopTimeout time.Duration
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
+}
+
+// Topic says how one topic is consumed. Only Name and Handler are required.
+type Topic struct {
+	Name    string
+	Handler Handler
+	// Concurrency is the most handlers that run at once for this topic in this
+	// process, over all its partitions. Default: 64. At most 100,000.
+	Concurrency int
+	// Ordering defaults to [OrderByKey].
+	Ordering Ordering
+	// Timeout cancels an attempt's context, at most 2% late. Default: 1 minute.
+	Timeout time.Duration
+	Retry   Retry
+	// DeadLetterTopic receives messages that failed for good. On Kafka the
+	// default is Name + ".dlq".
+	DeadLetterTopic string
+	// OnOversizedDeadLetter is given a dead letter that the broker refuses for
+	// its size, to store elsewhere. Returning nil settles the message. Default:
+	// the message holds its offset and its key, and the write is tried again.
+	OnOversizedDeadLetter Handler
+	Buffer                Buffer
+}
+
+// Ordering says which messages of a partition must run one at a time, in order.
+type Ordering string
+
+const (
+	// OrderByKey orders messages that have the same key. Keyless messages are unordered.
+	OrderByKey Ordering = "key"
+	// OrderByPartition orders all messages of a partition.
+	OrderByPartition Ordering = "partition"
+	// OrderNone runs any messages side by side.
+	OrderNone Ordering = "none"
+)
+
+// Retry is the policy for nacked messages. The defaults keep trying for over six minutes.
+type Retry struct {
+	// Attempts is how often a message may fail before it is dead-lettered; 1
+	// means no retries. Default: 12.
+	Attempts int
+	// Backoff is the wait after the first failure. It doubles with each further
+	// one, and up to a quarter is added at random. Default: 1 s, or MaxBackoff if that is less.
+	Backoff time.Duration
+	// MaxBackoff is where the doubling ends. Default: 1 minute, or Backoff if that is more.
+	MaxBackoff time.Duration
+}
+
+// delay returns the wait after the given number of failures.
+func (r Retry) delay(failures int) time.Duration {
+	d := r.Backoff
+	for ; failures > 1 && d < r.MaxBackoff; failures-- {
+		d += min(d, r.MaxBackoff-d)
+	}
+	return max(d, d+rand.N(d/4+1)) // the sum can overflow
+}
+
+// Buffer bounds the unsettled messages that the process holds for a topic. Each
+// partition that it owns gets an equal share, its window, and stops fetching
+// while that is full. The last fetch may overshoot the window.
+type Buffer struct {
+	// Messages defaults to 50,000, or four times Concurrency if that is more.
+	Messages int
+	// Bytes counts keys, values and headers. Default: 64 MiB.
+	Bytes int
+}
+
+const maxConcurrency = 100_000
+
+// resolve returns the configuration with its defaults, or all its mistakes.
+func (c Config) resolve() (Config, error) {
+	c.StopTimeout = cmp.Or(c.StopTimeout, 20*time.Second)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	c.Topics = slices.Clone(c.Topics)
+
+	var errs []error
+	require := func(ok bool, format string, args ...any) {
+		if !ok {
+			errs = append(errs, fmt.Errorf("consumer: "+format, args...))
+		}
+	}
+	require(c.Group != "", "Group is empty")
+	require(len(c.Topics) > 0, "Topics is empty")
+	require(c.StopTimeout >= time.Second, "StopTimeout is %v; it must be at least 1s", c.StopTimeout)
+	require(!slices.ContainsFunc(c.Middleware, func(m Middleware) bool { return m == nil }), "Middleware has a nil entry")
+	seen := map[string]bool{}
+	for i := range c.Topics {
+		t := &c.Topics[i]
+		t.setDefaults()
+		require(t.Name != "", "Topics[%d] has no Name", i)
+		require(t.Name == "" || !seen[t.Name], "topic %q is listed twice", t.Name)
+		seen[t.Name] = true
+		require(t.Handler != nil, "topic %q has no Handler", t.Name)
+		require(t.Concurrency > 0 && t.Concurrency <= maxConcurrency,
+			"topic %q: Concurrency is %d; it must be from 1 to %d", t.Name, t.Concurrency, maxConcurrency)
+		require(slices.Contains([]Ordering{OrderByKey, OrderByPartition, OrderNone}, t.Ordering),
+			"topic %q: Ordering is %q; it must be key, partition or none", t.Name, t.Ordering)
+		require(t.Timeout >= time.Millisecond, "topic %q: Timeout is %v; it must be at least 1ms", t.Name, t.Timeout)
+		require(t.Retry.Attempts > 0, "topic %q: Retry.Attempts is %d; it must be at least 1", t.Name, t.Retry.Attempts)
+		require(t.Retry.Backoff > 0 && t.Retry.Backoff <= t.Retry.MaxBackoff,
+			"topic %q: Retry.Backoff is %v; it must be positive and at most Retry.MaxBackoff (%v)", t.Name, t.Retry.Backoff, t.Retry.MaxBackoff)
+		require(t.Name == "" || t.DeadLetterTopic != t.Name, "topic %q: DeadLetterTopic is the topic itself", t.Name)
+		require(t.Buffer.Messages > 0, "topic %q: Buffer.Messages is %d; it must be positive", t.Name, t.Buffer.Messages)
+		require(t.Buffer.Bytes > 0, "topic %q: Buffer.Bytes is %d; it must be positive", t.Name, t.Buffer.Bytes)
+	}
+	return c, errors.Join(errs...)
+}
+
+func (t *Topic) setDefaults() {
+	t.Concurrency = cmp.Or(t.Concurrency, 64)
+	t.Ordering = cmp.Or(t.Ordering, OrderByKey)
+	t.Timeout = cmp.Or(t.Timeout, time.Minute)
+	t.Retry.Attempts = cmp.Or(t.Retry.Attempts, 12)
+	t.Retry.MaxBackoff = cmp.Or(t.Retry.MaxBackoff, max(time.Minute, t.Retry.Backoff))
+	t.Retry.Backoff = cmp.Or(t.Retry.Backoff, min(time.Second, t.Retry.MaxBackoff))
+	t.Buffer.Messages = cmp.Or(t.Buffer.Messages, max(50_000, 4*t.Concurrency))
+	t.Buffer.Bytes = cmp.Or(t.Buffer.Bytes, 64<<20)
+}

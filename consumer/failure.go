@@ -1,0 +1,130 @@
+package consumer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/lastcall/lastcall/ack"
+)
+
+// fail ends w's attempt with an error. It is called without the lock, since it
+// calls the error's methods and the logger.
+func (c *Claim) fail(w *worker, err error) {
+	j, retry := w.job, c.pool.Retry
+	cause := context.Cause(w.ctx)
+	timedOut := errors.Is(cause, ErrTimeout)
+	if timedOut && !errors.Is(err, ErrTimeout) {
+		err = fmt.Errorf("%w after %v: %w", ErrTimeout, c.pool.Timeout, err)
+	}
+	decision, reason := ack.Decide(err), errorText(err)
+
+	c.pool.mu.Lock()
+	if c.state >= sealed || cause != nil && !timedOut {
+		c.interrupt(j)
+		c.endAttempt(w)
+		c.pool.mu.Unlock()
+		return
+	}
+	j.failures++
+	if !decision.Free {
+		j.attempts++
+	}
+	offset, attempts := j.message.Offset, j.attempts
+	dead := decision.Outcome == ack.DeadLettered || !decision.Free && attempts >= retry.Attempts
+	var delay time.Duration
+	if dead {
+		c.deadLetters[j] = nil
+		go c.deadLetter(j, reason)
+	} else {
+		delay = cmp.Or(decision.Delay, retry.delay(j.failures))
+		c.backOff(j, delay)
+	}
+	c.ledger.Fail(offset, ack.Failure{Attempts: attempts, NextTry: time.Now().Add(delay)})
+	c.endAttempt(w)
+	c.pool.mu.Unlock()
+
+	switch {
+	case !c.pool.logs.allow():
+	case dead:
+		c.logger.Error("dead-lettering a message", "offset", offset, "attempts", attempts, "error", reason)
+	default:
+		c.logger.Warn("message will be retried", "offset", offset, "attempts", attempts, "delay", delay, "error", reason)
+	}
+}
+
+// backOff makes a message ready after the delay. It keeps its lane meanwhile,
+// but no worker. A drain hands it over instead of waiting.
+func (c *Claim) backOff(j *job, delay time.Duration) {
+	if c.state != active {
+		return
+	}
+	c.backingOff[j] = time.AfterFunc(delay, func() {
+		c.pool.mu.Lock()
+		defer c.pool.mu.Unlock()
+		if c.state == active {
+			delete(c.backingOff, j)
+			c.ready.push(j)
+			c.schedule()
+			c.pool.wakeWorker()
+		}
+	})
+}
+
+var deadLetterRetry = Retry{Backoff: 100 * time.Millisecond, MaxBackoff: 10 * time.Second}
+
+// deadLetter writes a message's dead letter until the broker confirms it, and
+// only then settles it. Once a drain has begun it makes one last try.
+func (c *Claim) deadLetter(j *job, reason string) {
+	letter := newDeadLetter(j.message, c.consumer.config.Group, j.attempts, reason)
+	for failures := 1; ; failures++ {
+		err := c.writeDeadLetter(letter)
+
+		c.pool.mu.Lock()
+		if err == nil || c.state != active {
+			if _, pending := c.deadLetters[j]; pending { // else a drain gave up on it
+				delete(c.deadLetters, j)
+				if err == nil {
+					c.settle(j)
+				} else {
+					c.interrupt(j)
+				}
+				c.signalProgress()
+				c.pool.wakeWorker()
+			}
+			c.pool.mu.Unlock()
+			return
+		}
+		c.deadLetters[j] = err
+		c.pool.mu.Unlock()
+
+		if c.pool.logs.allow() {
+			c.logger.Error("dead letter not written; its offset is held", "offset", letter.Offset, "error", errorText(err))
+		}
+		select {
+		case <-time.After(deadLetterRetry.delay(failures)):
+		case <-c.draining:
+		}
+	}
+}
+
+func (c *Claim) writeDeadLetter(letter Message) (err error) {
+	if c.writes.Err() != nil {
+		return context.Cause(c.writes)
+	}
+	err = c.consumer.session.DeadLetter(c.writes, letter)
+	if !errors.Is(err, ErrTooLarge) || c.pool.OnOversizedDeadLetter == nil {
+		return err
+	}
+	c.logger.Error("dead letter is too large; calling OnOversizedDeadLetter", "offset", letter.Offset, "bytes", letter.size())
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("OnOversizedDeadLetter: panic: %v", p)
+		}
+	}()
+	ctx, cancel := context.WithTimeoutCause(c.writes, c.pool.Timeout, ErrTimeout)
+	defer cancel()
+	return c.pool.OnOversizedDeadLetter(ctx, &letter)
+}

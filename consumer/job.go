@@ -1,0 +1,49 @@
+package consumer
+
+import "sync"
+
+// job is a message on its way through a claim.
+type job struct {
+	message Message
+	claim   *Claim
+	size    int
+	// lane is the same for messages that must run in order, and zero for one that need not.
+	lane uint64
+	// attempts counts the failures that spent an attempt; failures counts them all.
+	attempts, failures int
+
+	next   *job // in the queue that holds it
+	behind *job // the next message of its lane
+}
+
+var spareJobs = sync.Pool{New: func() any { return new(job) }}
+
+func (j *job) recycle() {
+	*j = job{}
+	spareJobs.Put(j)
+}
+
+// queue is a first-in, first-out list of jobs.
+type queue struct{ head, tail *job }
+
+func (q *queue) empty() bool { return q.head == nil }
+
+func (q *queue) push(j *job) { q.append(queue{j, j}) }
+
+func (q *queue) append(more queue) {
+	if q.empty() {
+		q.head = more.head
+	} else {
+		q.tail.next = more.head
+	}
+	q.tail = more.tail
+}
+
+func (q *queue) pop() *job {
+	j := q.head
+	q.head, j.next = j.next, nil
+	if q.empty() {
+		q.tail = nil
+	}
+	return j
+}

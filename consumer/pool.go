@@ -1,0 +1,165 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"sync"
+	"time"
+)
+
+// pool runs one topic's handlers. Its mutex also guards the topic's claims, so
+// a worker settles one message and takes the next under a single lock.
+type pool struct {
+	Topic
+	born time.Time
+	logs throttle
+
+	mu     sync.Mutex
+	owned  int
+	window Buffer // each owned partition's share of the buffer
+	// Claims with messages to run take turns, so that one partition's backlog does not starve another.
+	firstTurn, lastTurn *Claim
+
+	workers  map[*worker]struct{}
+	sleeping int
+	// waking is set while a worker is on its way. Each worker that finds more
+	// work wakes one more, so quick handlers occupy few goroutines, and slow
+	// ones reach the full concurrency.
+	waking bool
+	wakeUp sync.Cond
+	closed bool
+}
+
+// worker is one goroutine of a pool.
+type worker struct {
+	job *job // the running attempt, or nil
+	ctx context.Context
+}
+
+func newPool(t Topic) *pool {
+	p := &pool{Topic: t, born: time.Now(), workers: map[*worker]struct{}{}}
+	p.wakeUp.L = &p.mu
+	return p
+}
+
+// divideBuffer follows a change in the number of owned partitions.
+func (p *pool) divideBuffer(change int) {
+	p.owned += change
+	shares := max(p.owned, 1)
+	p.window = Buffer{Messages: max(p.Buffer.Messages/shares, 1), Bytes: max(p.Buffer.Bytes/shares, 1)}
+}
+
+func (p *pool) enqueue(c *Claim) {
+	c.scheduled = true
+	if p.firstTurn == nil {
+		p.firstTurn = c
+	} else {
+		p.lastTurn.nextTurn = c
+	}
+	p.lastTurn = c
+}
+
+// wakeWorker brings in one more worker if there is work and the concurrency allows.
+func (p *pool) wakeWorker() {
+	switch {
+	case p.waking || p.firstTurn == nil:
+	case p.sleeping > 0:
+		p.waking = true
+		p.sleeping--
+		p.wakeUp.Signal()
+	case len(p.workers) < p.Concurrency:
+		p.waking = true
+		w := new(worker)
+		p.workers[w] = struct{}{}
+		go p.work(w)
+	}
+}
+
+func (p *pool) work(w *worker) {
+	defer p.retire(w)
+	p.mu.Lock()
+	p.waking = false
+	for p.take(w) {
+		p.mu.Unlock()
+
+		j := w.job
+		m := j.message
+		m.Attempt = j.attempts + 1
+		if err := p.Handler(w.ctx, &m); err != nil {
+			j.claim.fail(w, err)
+			p.mu.Lock()
+			continue
+		}
+
+		p.mu.Lock()
+		c := j.claim
+		c.settle(j)
+		c.endAttempt(w)
+	}
+	p.mu.Unlock()
+}
+
+// take waits for a message and gives it to w. It reports false once the pool is closed.
+func (p *pool) take(w *worker) bool {
+	for !p.closed {
+		c := p.firstTurn
+		if c == nil {
+			p.sleeping++
+			p.wakeUp.Wait()
+			p.waking = false
+			continue
+		}
+		p.firstTurn, c.nextTurn, c.scheduled = c.nextTurn, nil, false
+		if w.job = c.next(); w.job != nil {
+			w.ctx = c.attemptContext()
+			c.running++
+			c.schedule()
+			p.wakeWorker()
+			return true
+		}
+	}
+	return false
+}
+
+// retire ends a worker. If a handler ended it, by a panic or runtime.Goexit,
+// that attempt fails and another worker takes its place.
+func (p *pool) retire(w *worker) {
+	panicked := recover()
+	if j := w.job; j != nil {
+		err := errors.New("handler ended its goroutine")
+		if panicked != nil {
+			err = fmt.Errorf("panic: %v", panicked)
+		}
+		if p.logs.allow() {
+			j.claim.logger.Error("handler panicked", "offset", j.message.Offset, "error", errorText(err), "stack", string(debug.Stack()))
+		}
+		j.claim.fail(w, err)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.workers, w)
+	p.wakeWorker()
+}
+
+// runningJobs returns the attempts under way for a claim.
+func (p *pool) runningJobs(c *Claim) []*job {
+	if c.running == 0 {
+		return nil
+	}
+	var jobs []*job
+	for w := range p.workers {
+		if w.job != nil && w.job.claim == c {
+			jobs = append(jobs, w.job)
+		}
+	}
+	return jobs
+}
+
+func (p *pool) close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed, p.firstTurn = true, nil
+	p.wakeUp.Broadcast()
+}
