@@ -57,6 +57,8 @@ type Claim struct {
 	commitErr error
 	stall     stall
 
+	// endRevoke cuts a revoke short once a stop or a loss has released the claim.
+	endRevoke   func()
 	finished    int // since the drain began
 	interrupted []lifecycle.Work
 }

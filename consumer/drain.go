@@ -13,8 +13,13 @@ import (
 // Revoke drains and commits the partition, and returns within the given time.
 // The adapter may then let another member have it.
 func (c *Claim) Revoke(within time.Duration) {
-	budget, release := lifecycle.NewBudget(within)
-	defer release()
+	budget, endBudget := lifecycle.NewBudget(within)
+	defer endBudget()
+	over := false
+	c.locked(func() { over, c.endRevoke = c.state == released, endBudget })
+	if over {
+		return
+	}
 	s, err := c.consumer.drain([]*Claim{c}, budget)
 	if len(s.Interrupted) > 0 || len(s.Abandoned) > 0 || !s.Committed {
 		c.logger.Error("partition handed over uncleanly; some messages may repeat",
@@ -177,5 +182,8 @@ func (c *Claim) release() {
 	if c.state != released {
 		c.state = released
 		c.pool.divideBuffer(-1)
+		if c.endRevoke != nil {
+			c.endRevoke()
+		}
 	}
 }
