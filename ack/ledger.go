@@ -68,11 +68,7 @@ func Resume(p Position) *Ledger {
 
 // Admit records a delivery. Offsets must be offered in rising order.
 func (l *Ledger) Admit(offset int64) Admission {
-	for len(l.inherited) > 0 && l.inherited[0] < offset {
-		// Compaction or retention has removed it since the last owner saw it.
-		delete(l.failures, l.inherited[0])
-		l.inherited = l.inherited[1:]
-	}
+	l.Advance(offset)
 	switch {
 	case len(l.inherited) > 0 && l.inherited[0] == offset:
 		l.inherited = l.inherited[1:]
@@ -86,6 +82,16 @@ func (l *Ledger) Admit(offset int64) Admission {
 	l.open = append(l.open, entry{offset: offset})
 	l.unsettled++
 	return Admitted
+}
+
+// Advance records that nothing more will be delivered below offset, as after a
+// transaction marker, compaction or retention.
+func (l *Ledger) Advance(offset int64) {
+	for len(l.inherited) > 0 && l.inherited[0] < offset {
+		delete(l.failures, l.inherited[0])
+		l.inherited = l.inherited[1:]
+	}
+	l.end = max(l.end, offset)
 }
 
 // Settle marks an admitted offset as done. It ignores any other offset.

@@ -34,6 +34,7 @@ type Claim struct {
 	// fetched is not in the ledger yet. A message is admitted only when a worker
 	// is free for it, which keeps the ledger, and so the commit metadata, small.
 	fetched queue
+	skipTo  int64
 	// ready is admitted, and its turn has come after waiting for its key or its back-off.
 	ready queue
 	// lanes has the last admitted message of each busy lane.
@@ -47,6 +48,7 @@ type Claim struct {
 	ledgerFull      bool
 	starved         bool // the adapter waits for Wake
 
+	waiting   bool // for the handlers of this process's previous claim on the partition
 	scheduled bool // in the pool's rotation
 	nextTurn  *Claim
 
@@ -55,7 +57,10 @@ type Claim struct {
 
 	committed ack.Position
 	commitErr error
-	stall     stall
+	// doubted is set once a commit has failed. It may yet arrive, after a newer
+	// one, so the last commit is then resent even if the position is unchanged.
+	doubted, resend bool
+	stall           stall
 
 	// endRevoke cuts a revoke short once a stop or a loss has released the claim.
 	endRevoke   func()
@@ -89,6 +94,24 @@ func newClaim(consumer *Consumer, p *pool, a Assignment) *Claim {
 	defer p.mu.Unlock()
 	p.divideBuffer(+1)
 	return c
+}
+
+// follow holds the claim back while the cancelled handlers of an earlier one
+// return, so that a key does not overlap itself when a lost partition comes straight back.
+func (c *Claim) follow(earlier *Claim) {
+	c.locked(func() { c.waiting = true })
+	go func() {
+		select {
+		case <-earlier.idle:
+		case <-time.After(time.Second):
+		case <-c.draining:
+		}
+		c.locked(func() {
+			c.waiting = false
+			c.schedule()
+			c.pool.wakeWorker()
+		})
+	}()
 }
 
 // Room returns about how many bytes are worth fetching now. While it is zero
@@ -140,6 +163,19 @@ func (c *Claim) Deliver(messages []Message) (next int64) {
 	return c.ledger.NextUnsettled(next)
 }
 
+// Skip tells the claim that the log has nothing more to deliver below offset.
+// The commit can then pass transaction markers, aborted records and deleted ones.
+func (c *Claim) Skip(offset int64) {
+	c.locked(func() { c.skipTo = offset })
+}
+
+// applySkip waits until everything fetched has been admitted.
+func (c *Claim) applySkip() {
+	if c.state == active && c.fetched.empty() {
+		c.ledger.Advance(c.skipTo)
+	}
+}
+
 var laneSeed = maphash.MakeSeed()
 
 // laneOf gives each key a lane of its own. Two keys whose 64-bit hashes collide
@@ -156,7 +192,7 @@ func (c *Claim) laneOf(key []byte) uint64 {
 
 // schedule enters the claim in the pool's rotation if it may have a message to run.
 func (c *Claim) schedule() {
-	if !c.scheduled && c.state == active && (!c.ready.empty() || !c.fetched.empty() && !c.ledgerFull) {
+	if !c.scheduled && !c.waiting && c.state == active && (!c.ready.empty() || !c.fetched.empty() && !c.ledgerFull) {
 		c.pool.enqueue(c)
 	}
 }

@@ -27,6 +27,7 @@ func (c *Consumer) tick(ctx context.Context) {
 			return
 		case <-ticker.C:
 		}
+		c.forgetReleased(func(claim *Claim) bool { return claim.assignment.Held() })
 		for _, claim := range c.currentClaims() {
 			claim.inspect()
 		}
@@ -41,43 +42,35 @@ func (c *Consumer) tick(ctx context.Context) {
 
 // commitLast commits until the broker has accepted the claims' positions, they are lost, or ctx ends.
 func (c *Consumer) commitLast(ctx context.Context, claims []*Claim) {
-	outstanding := func(claim *Claim) (waiting bool) {
+	tries := 0
+	outstanding := func(claim *Claim) (worthTrying bool) {
 		claim.locked(func() {
-			_, waiting = claim.uncommitted()
+			_, changed := claim.uncommitted()
+			worthTrying = changed && claim.state != released && (tries == 0 || !errors.Is(claim.commitErr, ErrTooLarge))
 		})
-		return waiting
+		return worthTrying
 	}
-	for failures := 0; slices.ContainsFunc(claims, outstanding); failures++ {
-		if failures > 0 {
+	for ; slices.ContainsFunc(claims, outstanding); tries++ {
+		if tries > 0 {
 			select {
 			case <-ctx.Done():
 				return
-			case <-time.After(lastCommitRetry.delay(failures)):
+			case <-time.After(lastCommitRetry.delay(tries)):
 			}
 		}
 		_ = c.commit(ctx) // each claim keeps its own verdict
-		if !slices.ContainsFunc(claims, func(claim *Claim) bool { return outstanding(claim) && !claim.metadataRefused() }) {
-			return
-		}
 	}
 }
 
 func (c *Claim) uncommitted() (ack.Position, bool) {
-	if c.state == released {
-		return ack.Position{}, false
-	}
+	c.applySkip()
 	position := c.ledger.Position()
-	return position, position != c.committed
-}
-
-func (c *Claim) metadataRefused() (refused bool) {
-	c.locked(func() { refused = errors.Is(c.commitErr, ErrTooLarge) })
-	return refused
+	return position, position != c.committed || c.resend
 }
 
 // commit stores every position that has changed, and returns one of the
 // refusals, if any. Commits take turns, and each reads the ledgers in its turn,
-// so an older position never follows a newer one.
+// so an older position is never sent after a newer one.
 func (c *Consumer) commit(ctx context.Context) (refusal error) {
 	select {
 	case c.commitTurn <- struct{}{}:
@@ -88,7 +81,7 @@ func (c *Consumer) commit(ctx context.Context) (refusal error) {
 	var commits []Commit
 	for _, claim := range c.currentClaims() {
 		claim.locked(func() {
-			if position, changed := claim.uncommitted(); changed {
+			if position, changed := claim.uncommitted(); changed && claim.state != released {
 				commits = append(commits, Commit{claim, claim.assignment.Topic, claim.assignment.Partition, position})
 			}
 		})
@@ -113,17 +106,15 @@ func (c *Consumer) commit(ctx context.Context) (refusal error) {
 	if len(bare) > 0 {
 		c.session.Commit(ctx, bare)
 	}
-	if refusal == nil {
-		c.forgetReleased()
-	}
 	return refusal
 }
 
 func (c *Claim) recordCommit(position ack.Position, verdict error) {
 	c.locked(func() {
 		if verdict == nil {
-			c.committed = position
+			c.committed, c.resend = position, false
 		}
+		c.doubted = c.doubted || verdict != nil
 		if c.state != released {
 			c.commitErr = verdict
 		}

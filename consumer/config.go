@@ -41,8 +41,8 @@ type Topic struct {
 	// default is Name + ".dlq".
 	DeadLetterTopic string
 	// OnOversizedDeadLetter is given a dead letter that the broker refuses for
-	// its size, to store elsewhere. Returning nil settles the message. Default:
-	// the message holds its offset and its key, and the write is tried again.
+	// its size, to store elsewhere, one at a time. Returning nil settles the message.
+	// Default: the message holds its offset and its key, and the write is tried again.
 	OnOversizedDeadLetter Handler
 	Buffer                Buffer
 }
@@ -124,11 +124,23 @@ func (c Config) resolve() (Config, error) {
 		require(t.Retry.Attempts > 0, "topic %q: Retry.Attempts is %d; it must be at least 1", t.Name, t.Retry.Attempts)
 		require(t.Retry.Backoff > 0 && t.Retry.Backoff <= t.Retry.MaxBackoff,
 			"topic %q: Retry.Backoff is %v; it must be positive and at most Retry.MaxBackoff (%v)", t.Name, t.Retry.Backoff, t.Retry.MaxBackoff)
-		require(t.Name == "" || t.DeadLetterTopic != t.Name, "topic %q: DeadLetterTopic is the topic itself", t.Name)
+		require(t.Name == "" || !c.deadLettersReturn(*t), "topic %q: its DeadLetterTopic leads back to it, so a poison message would go round for ever", t.Name)
 		require(t.Buffer.Messages > 0, "topic %q: Buffer.Messages is %d; it must be positive", t.Name, t.Buffer.Messages)
 		require(t.Buffer.Bytes > 0, "topic %q: Buffer.Bytes is %d; it must be positive", t.Name, t.Buffer.Bytes)
 	}
 	return c, errors.Join(errs...)
+}
+
+func (c Config) deadLettersReturn(t Topic) bool {
+	next := t.DeadLetterTopic
+	for range c.Topics {
+		i := slices.IndexFunc(c.Topics, func(other Topic) bool { return other.Name == next })
+		if next == t.Name || i < 0 {
+			break
+		}
+		next = c.Topics[i].DeadLetterTopic
+	}
+	return next == t.Name
 }
 
 func (t *Topic) setDefaults() {

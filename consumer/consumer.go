@@ -43,7 +43,8 @@ type Consumer struct {
 	claims []*Claim
 }
 
-// New checks the configuration and reports all its mistakes. It does not connect.
+// New checks the configuration and reports all its mistakes. The broker's own
+// settings are checked at the start, when it connects.
 func New(broker Broker, config Config) (*Consumer, error) {
 	config, err := config.resolve()
 	if broker == nil {
@@ -126,7 +127,7 @@ func (c *Consumer) Stop(b lifecycle.Budget) (lifecycle.Summary, error) {
 }
 
 func (c *Consumer) assign(a Assignment) *Claim {
-	c.forgetReleased()
+	c.forgetReleased(func(*Claim) bool { return true })
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	p := c.pools[a.Topic]
@@ -134,21 +135,26 @@ func (c *Consumer) assign(a Assignment) *Claim {
 		return nil
 	}
 	claim := newClaim(c, p, a)
+	for _, earlier := range slices.Backward(c.claims) {
+		if earlier.pool == p && earlier.assignment.Partition == a.Partition {
+			claim.follow(earlier)
+			break
+		}
+	}
 	c.claims = append(c.claims, claim)
-	claim.logger.Debug("partition assigned", "offset", a.Position.Offset)
+	claim.logger.Info("partition assigned", "offset", a.Position.Offset)
 	return claim
 }
 
-// forgetReleased drops past claims that have no handler left. It is called when
-// the member has shown that it is in good standing, so that a stop right after
-// losing the broker still reports what that left uncommitted.
-func (c *Consumer) forgetReleased() {
+// forgetReleased drops past claims that have no handler left, once the member is
+// in good standing again. Until then a stop still reports what they left uncommitted.
+func (c *Consumer) forgetReleased(inGoodStanding func(*Claim) bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.claims = slices.DeleteFunc(c.claims, func(cl *Claim) bool {
 		cl.pool.mu.Lock()
 		defer cl.pool.mu.Unlock()
-		return cl.state == released && cl.running == 0
+		return cl.state == released && cl.running == 0 && inGoodStanding(cl)
 	})
 }
 

@@ -26,7 +26,7 @@ func (c *Claim) Revoke(within time.Duration) {
 			"interrupted", len(s.Interrupted), "abandoned", s.Abandoned, "committed", s.Committed, "error", err)
 		return
 	}
-	c.logger.Debug("partition handed over", "finished", s.Finished, "handed_over", s.HandedOver)
+	c.logger.Info("partition handed over", "finished", s.Finished, "handed_over", s.HandedOver)
 }
 
 // Lose ends the claim at once, because another member may own the partition.
@@ -82,6 +82,7 @@ func (c *Consumer) drain(claims []*Claim, b lifecycle.Budget) (lifecycle.Summary
 	phase("settle", func() {
 		await(b.Settle, func(c *Claim) <-chan struct{} { return c.settled })
 		each(func(c *Claim) {
+			c.resend = c.resend || c.doubted && c.state < sealed
 			c.seal(ErrDrainDeadline)
 			c.account(&s)
 		})
@@ -90,7 +91,7 @@ func (c *Consumer) drain(claims []*Claim, b lifecycle.Budget) (lifecycle.Summary
 	phase("commit", func() {
 		c.commitLast(b.Commit, claims)
 		each(func(c *Claim) {
-			if position := c.ledger.Position(); position != c.committed {
+			if position, changed := c.uncommitted(); changed {
 				s.Uncommitted = append(s.Uncommitted, c.at(position.Offset))
 				cause = cmp.Or(cause, c.commitErr, errCommitUnanswered)
 			}
@@ -117,6 +118,7 @@ func (c *Claim) pause() {
 	if c.state != active {
 		return
 	}
+	c.applySkip()
 	c.state = draining
 	close(c.draining)
 	for _, timer := range c.backingOff {

@@ -187,3 +187,50 @@ func TestLateResultAfterLosingAPartitionIsDiscarded(t *testing.T) {
 		}
 	})
 }
+
+func TestKeyDoesNotOverlapItselfWhenALostPartitionComesBack(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		w.send("a")
+		var running atomic.Int32
+		w.start(consumer.Topic{Handler: func(ctx context.Context, _ *consumer.Message) error {
+			defer running.Add(-1)
+			if running.Add(1) > 1 {
+				w.Error("two handlers run one key")
+			}
+			defer time.Sleep(50 * time.Millisecond) // cleaning up
+			return pause(ctx, time.Second)
+		}})
+		w.Members("billing")[0].Evict()
+		w.settle()
+	})
+}
+
+func TestOldHandoverIsNotPartOfALaterStop(t *testing.T) {
+	inWorld(t, 2, func(w *world) {
+		w.send("a")
+		w.RefuseCommits(errors.New("not now"))
+		m := w.start(consumer.Topic{Handler: succeed})
+		w.start(consumer.Topic{Handler: succeed})
+		time.Sleep(time.Hour)
+		w.expectLog("partition handed over uncleanly")
+		if summary, _, err := m.stop(time.Minute); err != nil || !summary.Committed {
+			w.Errorf("%+v, %v", summary, err)
+		}
+	})
+}
+
+// A commit that failed may still reach the broker, after a newer one.
+func TestLastCommitIsResentAfterAnyFailedOne(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		w.send("a")
+		w.RefuseCommits(errors.New("no answer"))
+		m := w.start(consumer.Topic{Handler: succeed})
+		time.AfterFunc(1500*time.Millisecond, func() { w.RefuseCommits(nil) })
+		w.settle()
+		refusal := errors.New("the resent commit")
+		w.RefuseCommits(refusal)
+		if _, _, err := m.stop(time.Minute); !errors.Is(err, refusal) {
+			w.Errorf("got %v", err)
+		}
+	})
+}

@@ -118,7 +118,15 @@ func (c *Claim) writeDeadLetter(letter Message) (err error) {
 	if !errors.Is(err, ErrTooLarge) || c.pool.OnOversizedDeadLetter == nil {
 		return err
 	}
-	c.logger.Error("dead letter is too large; calling OnOversizedDeadLetter", "offset", letter.Offset, "bytes", letter.size())
+	select {
+	case c.pool.oversizedTurn <- struct{}{}:
+		defer func() { <-c.pool.oversizedTurn }()
+	case <-c.writes.Done():
+		return err
+	}
+	if c.pool.logs.allow() {
+		c.logger.Error("dead letter is too large; calling OnOversizedDeadLetter", "offset", letter.Offset, "bytes", letter.size())
+	}
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("OnOversizedDeadLetter: panic: %v", p)

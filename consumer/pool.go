@@ -15,6 +15,8 @@ type pool struct {
 	Topic
 	born time.Time
 	logs throttle
+	// oversizedTurn holds a token while OnOversizedDeadLetter runs.
+	oversizedTurn chan struct{}
 
 	mu     sync.Mutex
 	owned  int
@@ -39,7 +41,7 @@ type worker struct {
 }
 
 func newPool(t Topic) *pool {
-	p := &pool{Topic: t, born: time.Now(), workers: map[*worker]struct{}{}}
+	p := &pool{Topic: t, born: time.Now(), oversizedTurn: make(chan struct{}, 1), workers: map[*worker]struct{}{}}
 	p.wakeUp.L = &p.mu
 	return p
 }

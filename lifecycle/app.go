@@ -158,12 +158,12 @@ func (a *App) run(ctx context.Context, signals <-chan os.Signal) error {
 		return errors.New("lifecycle: Run called twice")
 	}
 	total, err := a.config.budget()
-	if err != nil {
-		return err
-	}
-
-	r := newRun(a, total)
+	r := newRun(a, cmp.Or(total, maxReserve))
 	defer r.close()
+	if err != nil { // nothing starts, but what is registered still closes
+		r.record(err)
+		r.trigger("bad configuration")
+	}
 	go r.watch(ctx, signals)
 	r.start()
 	<-r.running.Done()

@@ -162,7 +162,7 @@ func TestSecondSignalInterruptsWorkAndLeavesTimeToCommit(t *testing.T) {
 	})
 }
 
-func TestSignalThatAlsoEndsTheContextCountsOnce(t *testing.T) {
+func TestOneRequestThatArrivesSeveralWaysCountsOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(Config{})
 		r.Add(part{rig: r, name: "busy", stop: func(b Budget) (Summary, error) {
@@ -171,7 +171,7 @@ func TestSignalThatAlsoEndsTheContextCountsOnce(t *testing.T) {
 		}})
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		r.signalAfter(time.Second + time.Millisecond)
+		r.signalAfter(time.Second+time.Millisecond, time.Second+2*time.Millisecond)
 		if err := r.run(ctx, r.signals); err != nil {
 			t.Fatal(err)
 		}
@@ -218,9 +218,13 @@ func TestSignalDuringStartUnwinds(t *testing.T) {
 
 func TestBudgetThatCannotFitIsRefused(t *testing.T) {
 	for _, config := range []Config{{Grace: 30}, {Grace: -time.Second}, {PreStop: 30 * time.Second}} {
-		if err := newRig(config).Run(t.Context()); err == nil || !strings.Contains(err.Error(), "PreStop") {
+		r := newRig(config)
+		r.Add(part{rig: r, name: "a"})
+		r.resource("db")
+		if err := r.Run(t.Context()); err == nil || !strings.Contains(err.Error(), "PreStop") {
 			t.Errorf("%+v: got %v", config, err)
 		}
+		r.expect(t, "close db")
 	}
 }
 

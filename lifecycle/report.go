@@ -94,12 +94,13 @@ func list(work []Work) string {
 	return strings.Join(names, ", ")
 }
 
+func (s Summary) log(logger *slog.Logger) {
+	logger.Info("component stopped", "component", s.Name, phaseGroup(s.Phases),
+		"finished", s.Finished, "handed_over", s.HandedOver,
+		"interrupted", len(s.Interrupted), "abandoned", len(s.Abandoned), "committed", s.Committed)
+}
+
 func (r Report) log(logger *slog.Logger, err error) {
-	for _, s := range r.Components {
-		logger.Info("component stopped", "component", s.Name, phaseGroup(s.Phases),
-			"finished", s.Finished, "handed_over", s.HandedOver,
-			"interrupted", len(s.Interrupted), "abandoned", len(s.Abandoned), "committed", s.Committed)
-	}
 	if err != nil {
 		logger.Error("stopped with an error", "took", r.Duration, phaseGroup(r.Phases), "error", err)
 		return

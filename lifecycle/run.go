@@ -58,7 +58,10 @@ func (r *run) record(err error) {
 // watch turns the context and signals into triggers. Only signals count towards
 // hurrying, because one signal may also end a context from signal.NotifyContext.
 func (r *run) watch(ctx context.Context, signals <-chan os.Signal) {
-	done, signalled := ctx.Done(), false
+	// Wrappers such as timeout signal both the process and its group.
+	const sameSignal = 250 * time.Millisecond
+	var signalled time.Time
+	done := ctx.Done()
 	for {
 		select {
 		case <-r.over:
@@ -68,11 +71,12 @@ func (r *run) watch(ctx context.Context, signals <-chan os.Signal) {
 			r.trigger("context")
 		case s := <-signals:
 			r.trigger("signal " + s.String())
-			if signalled {
+			if signalled.IsZero() {
+				signalled = time.Now()
+			} else if time.Since(signalled) > sameSignal {
 				r.times.hurry()
 				r.app.logger.Warn("second signal: interrupting running work")
 			}
-			signalled = true
 		}
 	}
 }
@@ -95,6 +99,9 @@ func (r *run) start() {
 			limit, cancel := context.WithTimeout(context.Background(), r.times.reserve)
 			err = await(limit, result)
 			cancel()
+			if errors.Is(err, errLeftBehind) {
+				go stopLate(c, result)
+			}
 		}
 		switch {
 		case err == nil:
@@ -102,6 +109,15 @@ func (r *run) start() {
 		case r.running.Err() == nil || !errors.Is(err, context.Canceled):
 			fail(err)
 		}
+	}
+}
+
+// stopLate stops a component whose start succeeds after it was left behind.
+func stopLate(c Component, started <-chan error) {
+	if <-started == nil {
+		budget, release := NewBudget(minBudget)
+		defer release()
+		_, _ = c.Stop(budget) // Run has already reported the failed start
 	}
 }
 
@@ -144,6 +160,7 @@ func (r *run) stopComponents(components []Component, budget Budget, end float64)
 		s.Name = c.Name()
 		r.report.Components = append(r.report.Components, s)
 		r.record(s.err(err))
+		s.log(r.app.logger)
 	}
 }
 

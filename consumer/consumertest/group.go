@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lastcall/lastcall/ack"
@@ -57,7 +58,8 @@ type Member struct {
 	topics  map[string]string
 	room    chan struct{}
 	revokes sync.WaitGroup
-	gone    error // why it is out of the group
+	gone    error       // why it is out of the group
+	lapsed  atomic.Bool // from losing its partitions until it has joined again
 }
 
 var errLeft = errors.New("consumertest: the member has left")
@@ -104,6 +106,7 @@ func (m *Member) remove(reason error) {
 }
 
 func (m *Member) loseAll(cause error) {
+	m.lapsed.Store(true)
 	for id, o := range m.group.owners {
 		if o.member == m {
 			o.claim.Lose(cause)
@@ -159,6 +162,7 @@ func (s session) Consume(assign func(consumer.Assignment) *consumer.Claim) error
 		b.mu.Lock()
 		gone, changed := s.gone, b.changed
 		if gone == nil && !b.frozen {
+			s.lapsed.Store(false)
 			for topic := range s.topics {
 				s.serve(topic, assign)
 			}
@@ -184,7 +188,7 @@ func (m *Member) serve(topic string, assign func(consumer.Assignment) *consumer.
 		mine := subscribers[partition%len(subscribers)] == m
 		if mine && m.group.owners[id] == nil {
 			position := m.group.positions[id]
-			claim := assign(consumer.Assignment{Topic: topic, Partition: id.partition, Position: position, Held: func() bool { return true }, Wake: m.wake})
+			claim := assign(consumer.Assignment{Topic: topic, Partition: id.partition, Position: position, Held: func() bool { return !m.lapsed.Load() }, Wake: m.wake})
 			if claim != nil {
 				m.group.owners[id] = &ownership{member: m, claim: claim, next: position.Offset}
 			}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/lastcall/lastcall/consumer"
 	"github.com/lastcall/lastcall/consumer/consumertest"
@@ -11,7 +12,7 @@ import (
 
 func TestBadOrderIsDeadLettered(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ctx, stop := context.WithCancel(t.Context())
+		ctx, stop := context.WithTimeout(t.Context(), time.Hour) // of fake time
 		broker := consumertest.NewBroker()
 		broker.CreateTopic("orders", 4)
 		_ = broker.Publish(ctx,
