@@ -1,0 +1,45 @@
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/lastcall/lastcall/internal/demo"
+)
+
+type demoCommand struct {
+	Kafka string `placeholder:"HOST:PORT" help:"Use this Kafka broker (plaintext, no authentication) instead of the embedded one. The demo creates a group and two topics named lastcall-demo-*, and deletes them afterwards."`
+}
+
+func (demoCommand) Help() string {
+	return `Starts an embedded Kafka-protocol broker and three worker processes, sends them keyed messages, and replaces the workers one by one with SIGTERM. It draws each stop as a timeline, takes about 10 seconds, and leaves nothing behind.
+
+The last line is counted from a record that the handlers write:
+
+    sent N  lost 0  repeated 0  out-of-order 0
+
+The exit status is 0 only if all three counts are 0 and every stop was clean.`
+}
+
+func (c demoCommand) Run() error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	// A second Ctrl-C cuts the clean-up short. The workers then exit by themselves.
+	context.AfterFunc(ctx, stop)
+	// A reader that quits early, such as head, must not prevent the clean-up.
+	signal.Ignore(syscall.SIGPIPE)
+
+	return demo.Run(ctx, demo.Config{Worker: []string{self, "demo-worker"}, Kafka: c.Kafka}, os.Stdout)
+}
+
+type workerCommand struct {
+	Settings string `arg:"" help:"Given by the demo."`
+}
+
+func (c workerCommand) Run() error { return demo.Work(c.Settings) }

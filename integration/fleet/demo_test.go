@@ -1,0 +1,70 @@
+package fleet
+
+import (
+	"bufio"
+	"bytes"
+	"io"
+	"maps"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestDemoRunsOnARealBrokerAndCleansUp(t *testing.T) {
+	out, err := exec.CommandContext(t.Context(), program, "demo", "--kafka", broker.Addr).CombinedOutput()
+	if err != nil || !regexp.MustCompile(`\nsent [1-9]\d+  lost 0  repeated 0  out-of-order 0\n$`).Match(out) {
+		t.Fatalf("the demo failed: %v\n%s", err, out)
+	}
+	checkBrokerIsClean(t, string(out))
+}
+
+func TestInterruptedDemoCleansUpARealBroker(t *testing.T) {
+	cmd := exec.CommandContext(t.Context(), program, "demo", "--kafka", broker.Addr)
+	var out, stderr bytes.Buffer
+	cmd.Stderr = &stderr
+	stdout, err := cmd.StdoutPipe()
+	must(t, err)
+	must(t, cmd.Start())
+	interrupted := false
+	for lines := bufio.NewScanner(io.TeeReader(stdout, &out)); lines.Scan(); {
+		if !interrupted && strings.HasSuffix(lines.Text(), " handled") {
+			must(t, cmd.Process.Signal(os.Interrupt))
+			interrupted = true
+		}
+	}
+	if err := cmd.Wait(); err == nil || !strings.Contains(stderr.String(), "interrupt") {
+		t.Fatalf("want a failure that names the interrupt; got %v\n%s%s", err, &out, &stderr)
+	}
+	checkBrokerIsClean(t, out.String())
+}
+
+// checkBrokerIsClean waits until no topic or group has the name in the demo's output.
+func checkBrokerIsClean(t *testing.T, out string) {
+	t.Helper()
+	name := regexp.MustCompile(`lastcall-demo-\w+`).FindString(out)
+	if name == "" {
+		t.Fatalf("the output names no topic:\n%s", out)
+	}
+	admin := newAdmin(t)
+	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(50 * time.Millisecond) {
+		topics, err := admin.DescribeTopics(nil)
+		must(t, err)
+		groups, err := admin.ListConsumerGroups()
+		must(t, err)
+		left := slices.Collect(maps.Keys(groups))
+		for _, topic := range topics {
+			left = append(left, topic.Name)
+		}
+		left = slices.DeleteFunc(left, func(n string) bool { return !strings.HasPrefix(n, name) })
+		if len(left) == 0 {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("left on the broker: %v", left)
+		}
+	}
+}

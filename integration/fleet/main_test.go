@@ -1,0 +1,126 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/IBM/sarama"
+
+	"github.com/lastcall/lastcall/integration/servers"
+	"github.com/lastcall/lastcall/internal/demo"
+)
+
+const replicas = 3
+
+var (
+	broker *servers.Kafka
+	// program is the path of the built lastcall command.
+	program string
+)
+
+func TestMain(m *testing.M) {
+	if err := run(m); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func run(m *testing.M) error {
+	dir, err := os.MkdirTemp("", "lastcall-fleet-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	program = filepath.Join(dir, "lastcall")
+	// Under the race detector, a race in a worker makes its stop unclean.
+	info, _ := debug.ReadBuildInfo()
+	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	build := exec.Command("go", "build", fmt.Sprint("-race=", race), "-o", program, "github.com/lastcall/lastcall/cmd/lastcall")
+	if out, err := build.CombinedOutput(); err != nil {
+		return fmt.Errorf("building lastcall: %w\n%s", err, out)
+	}
+	// The detector's pause at exit would give the group a rest after each stop.
+	if err := os.Setenv("GORACE", "atexit_sleep_ms=0"); err != nil {
+		return err
+	}
+
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
+	defer cancel()
+	if broker, err = servers.StartKafka(ctx); err != nil {
+		return err
+	}
+	m.Run()
+	return broker.Close()
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func newAdmin(t *testing.T) sarama.ClusterAdmin {
+	t.Helper()
+	admin, err := sarama.NewClusterAdmin([]string{broker.Addr}, sarama.NewConfig())
+	must(t, err)
+	t.Cleanup(func() { admin.Close() })
+	return admin
+}
+
+// newRig returns a rig whose replicas are ready.
+func newRig(t *testing.T, sessionTimeout time.Duration) *demo.Rig {
+	t.Helper()
+	rig, err := demo.NewRig(t.Context(), demo.Config{Worker: []string{program, "demo-worker"}, Kafka: broker.Addr, SessionTimeout: sessionTimeout})
+	must(t, err)
+	t.Cleanup(func() { must(t, rig.Close()) })
+	_, err = rig.Start(t.Context(), replicas)
+	must(t, err)
+	return rig
+}
+
+// waves returns how many replicas to replace at the same moment, for each wave
+// in turn: one, two, all three, and round again.
+func waves() (sizes []int) {
+	left := 6
+	if servers.FullSize() {
+		left = 20
+	}
+	for left > 0 {
+		size := min(len(sizes)%replicas+1, left)
+		sizes, left = append(sizes, size), left-size
+	}
+	return sizes
+}
+
+// finish checks what holds however the replicas were replaced.
+func finish(t *testing.T, rig *demo.Rig) demo.Result {
+	t.Helper()
+	must(t, rig.Work(t.Context(), time.Second))
+	result, err := rig.Finish(t.Context())
+	must(t, err)
+	t.Log(result.Tally)
+	if result.Unclean != nil {
+		t.Errorf("the last stops: %v", result.Unclean)
+	}
+	if result.Tally.Lost > 0 || result.Tally.OutOfOrder > 0 {
+		t.Errorf("messages were lost or reordered: %v", result.Tally)
+	}
+	if !slices.ContainsFunc(result.Record, func(h demo.Handled) bool { return h.Attempt > 1 }) {
+		t.Error("no message was retried, so the run proves too little")
+	}
+	return result
+}
+
+// spread returns the median and the largest of the durations.
+func spread(durations []time.Duration) (median, largest time.Duration) {
+	sorted := slices.Sorted(slices.Values(durations))
+	return sorted[(len(sorted)-1)/2].Round(time.Millisecond), sorted[len(sorted)-1].Round(time.Millisecond)
+}

@@ -1,0 +1,54 @@
+package demo
+
+import (
+	"fmt"
+	"time"
+)
+
+// Handled is an entry of the record: one successful run of a handler.
+type Handled struct {
+	// ID counts the messages from 0, in the order in which they were sent.
+	ID        int
+	Key       string
+	Partition int32
+	Offset    int64
+	Attempt   int
+	Worker    string
+	At        time.Time
+}
+
+// Tally compares a record with what was sent.
+type Tally struct {
+	Sent int
+	// Lost counts the messages that never succeeded.
+	Lost int
+	// Repeated counts the successes after a message's first.
+	Repeated int
+	// OutOfOrder counts the messages that first succeeded after a later one of their key.
+	OutOfOrder int
+}
+
+func (t Tally) String() string {
+	return fmt.Sprintf("sent %d  lost %d  repeated %d  out-of-order %d", t.Sent, t.Lost, t.Repeated, t.OutOfOrder)
+}
+
+func count(sent int, record []Handled) Tally {
+	t := Tally{Sent: sent, Lost: sent}
+	seen := make(map[int]bool, sent)
+	latest := map[string]int{}
+	for _, h := range record {
+		if seen[h.ID] {
+			t.Repeated++
+			continue
+		}
+		seen[h.ID] = true
+		if h.ID < sent {
+			t.Lost--
+		}
+		if h.ID < latest[h.Key] {
+			t.OutOfOrder++
+		}
+		latest[h.Key] = max(latest[h.Key], h.ID)
+	}
+	return t
+}

@@ -1,0 +1,94 @@
+package demo
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/IBM/sarama"
+
+	"github.com/lastcall/lastcall/consumer"
+	"github.com/lastcall/lastcall/consumer/kafka"
+	"github.com/lastcall/lastcall/internal/fleet"
+	"github.com/lastcall/lastcall/lifecycle"
+)
+
+const (
+	concurrency = 256
+	// One message in failEvery fails its first attempt. It is odd, so that the
+	// failures fall on every place in a burst.
+	failEvery = 49
+)
+
+// workerSettings is what a rig tells a worker, as JSON.
+type workerSettings struct {
+	Name, Kafka, Topic, Group string
+	SessionTimeout            time.Duration
+}
+
+// Work is the body of a worker process. settings is the argument that its [Rig] added.
+func Work(settings string) error {
+	var s workerSettings
+	if err := json.Unmarshal([]byte(settings), &s); err != nil {
+		return fmt.Errorf("worker settings: %w", err)
+	}
+	logger := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	broker := kafka.Broker{Addrs: []string{s.Kafka}, Configure: func(c *sarama.Config) {
+		c.Consumer.Group.Session.Timeout = cmp.Or(s.SessionTimeout, c.Consumer.Group.Session.Timeout)
+	}}
+	messages, err := consumer.New(broker, consumer.Config{
+		Group:  s.Group,
+		Logger: logger,
+		Topics: []consumer.Topic{{
+			Name:        s.Topic,
+			Handler:     handler(s.Name),
+			Concurrency: concurrency,
+			Retry:       consumer.Retry{Backoff: 200 * time.Millisecond},
+		}},
+	})
+	if err != nil {
+		return err
+	}
+	app := lifecycle.New(lifecycle.Config{Logger: logger})
+	app.Add(messages)
+	return fleet.Serve(app, func() bool { return len(messages.Status()) > 0 })
+}
+
+// handler takes its time, sometimes fails, and records each success.
+func handler(worker string) consumer.Handler {
+	return func(ctx context.Context, m *consumer.Message) error {
+		id, err := strconv.Atoi(string(m.Value))
+		if err != nil {
+			return err
+		}
+		if err := sleep(ctx, latency()); err != nil {
+			return err
+		}
+		if id%failEvery == 0 && m.Attempt == 1 {
+			return errors.New("a planned failure")
+		}
+		return fleet.Append(Handled{
+			ID: id, Key: string(m.Key), Partition: m.Partition, Offset: m.Offset,
+			Attempt: m.Attempt, Worker: worker, At: time.Now(),
+		})
+	}
+}
+
+// latency is mostly short, with a long tail.
+func latency() time.Duration {
+	switch percentile := rand.N(100); {
+	case percentile < 70:
+		return rand.N(10 * time.Millisecond)
+	case percentile < 95:
+		return rand.N(100 * time.Millisecond)
+	default:
+		return rand.N(500 * time.Millisecond)
+	}
+}
