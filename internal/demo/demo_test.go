@@ -38,6 +38,18 @@ func TestCountFindsEachFault(t *testing.T) {
 	}
 }
 
+func TestRecordLineKeepsEveryField(t *testing.T) {
+	want := Handled{ID: 1, Key: "key-2", Partition: 3, Offset: 4, Attempt: 5, Worker: "worker-6", At: time.Unix(7, 8)}
+	if got, err := parseHandled(want.line()); err != nil || got != want {
+		t.Errorf("got %+v and error %v, want %+v", got, err, want)
+	}
+	for _, line := range []string{"", "1 key-2 3 four 5 worker-6 7"} {
+		if _, err := parseHandled(line); err == nil {
+			t.Errorf("%q was accepted", line)
+		}
+	}
+}
+
 func TestOnlyAPerfectRunSucceeds(t *testing.T) {
 	perfect, clean := Result{Tally: Tally{Sent: 5}}, []Stop{{}}
 	if err := verdict(perfect, clean); err != nil {

@@ -62,7 +62,7 @@ func NewRig(ctx context.Context, config Config) (*Rig, error) {
 	if err != nil {
 		return nil, err
 	}
-	f, err := fleet.New[Handled]()
+	f, err := fleet.New(parseHandled)
 	if err != nil {
 		return nil, errors.Join(err, b.close())
 	}

@@ -1,21 +1,6 @@
 package demo
 
-import (
-	"fmt"
-	"time"
-)
-
-// Handled is an entry of the record: one successful run of a handler.
-type Handled struct {
-	// ID counts the messages from 0, in the order in which they were sent.
-	ID        int
-	Key       string
-	Partition int32
-	Offset    int64
-	Attempt   int
-	Worker    string
-	At        time.Time
-}
+import "fmt"
 
 // Tally compares a record with what was sent.
 type Tally struct {

@@ -77,7 +77,7 @@ func handler(worker string) consumer.Handler {
 		return fleet.Append(Handled{
 			ID: id, Key: string(m.Key), Partition: m.Partition, Offset: m.Offset,
 			Attempt: m.Attempt, Worker: worker, At: time.Now(),
-		})
+		}.line())
 	}
 }
 

@@ -22,7 +22,8 @@ const closeGrace = 3 * time.Second
 // Fleet is a set of processes that share a record with entries of type E. It is
 // safe for concurrent use, until Close.
 type Fleet[E any] struct {
-	file *os.File
+	parse func(string) (E, error)
+	file  *os.File
 	// named is set where an open file cannot be unlinked.
 	named bool
 
@@ -33,7 +34,10 @@ type Fleet[E any] struct {
 }
 
 // New returns a fleet with no process and an empty record. Close it.
-func New[E any]() (*Fleet[E], error) {
+//
+// parse reads a line that a worker gave to [Append]. It must outpace the load:
+// under the race detector on a busy machine, encoding/json does not.
+func New[E any](parse func(line string) (E, error)) (*Fleet[E], error) {
 	created, err := os.CreateTemp("", "lastcall-record-")
 	if err != nil {
 		return nil, fmt.Errorf("creating the record: %w", err)
@@ -45,7 +49,7 @@ func New[E any]() (*Fleet[E], error) {
 	if err != nil {
 		return nil, fmt.Errorf("creating the record: %w", err)
 	}
-	return &Fleet[E]{file: file, named: named}, nil
+	return &Fleet[E]{parse: parse, file: file, named: named}, nil
 }
 
 // Start starts a worker. It does not wait for it; see [Process.Ready].

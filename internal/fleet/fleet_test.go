@@ -61,7 +61,7 @@ func must(t *testing.T, err error) {
 
 func newFleet(t *testing.T) *Fleet[string] {
 	t.Helper()
-	f, err := New[string]()
+	f, err := New(func(line string) (string, error) { return line, nil })
 	must(t, err)
 	t.Cleanup(func() { must(t, f.Close()) })
 	return f
@@ -105,7 +105,7 @@ func TestRecordSurvivesKillsAndTornWrites(t *testing.T) {
 		if exit.Err == nil || exit.Report != nil {
 			t.Errorf("a killed worker's exit is %+v", exit)
 		}
-		_, err = f.file.WriteString("\n\"cut sho")
+		_, err = f.file.WriteString("\ncut sho")
 		must(t, err)
 
 		got, err := f.Record()

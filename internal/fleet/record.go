@@ -1,26 +1,27 @@
 package fleet
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"io"
 	"math"
 	"os"
 	"slices"
+	"strings"
 )
 
-// Append is called in a worker. It adds entry to the fleet's record as a line of
-// JSON. That is one unbuffered write to a file in append mode, so the entries of
-// all workers have one order, and survive a SIGKILL once Append has returned.
-func Append(entry any) error {
-	line, err := json.Marshal(entry)
-	if err != nil {
-		return err
+// entryEnd marks a line of the record as whole, since a SIGKILL can cut a write short.
+const entryEnd = ";\n"
+
+// Append is called in a worker. It adds a line, which may hold no newline or
+// semicolon, to the fleet's record. That is one unbuffered write to a file in
+// append mode, so the lines of all workers have one order, and survive a SIGKILL
+// once Append has returned.
+func Append(line string) error {
+	if strings.ContainsAny(line, entryEnd) {
+		return fmt.Errorf("the record cannot hold the newline or semicolon in %q", line)
 	}
-	// A SIGKILL can cut a write short. The leading newline keeps what it left
-	// from spoiling the next entry.
-	_, err = os.Stdout.Write(slices.Concat([]byte("\n"), line, []byte("\n")))
+	// The leading newline keeps the remains of another write from spoiling this one.
+	_, err := os.Stdout.WriteString("\n" + line + entryEnd)
 	return err
 }
 
@@ -33,11 +34,14 @@ func (f *Fleet[E]) Record() ([]E, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the record: %w", err)
 	}
-	for line := range bytes.Lines(fresh[:bytes.LastIndexByte(fresh, '\n')+1]) {
-		if json.Valid(line) { // else blank, or from an Append that never returned
-			var entry E
-			if err := json.Unmarshal(line, &entry); err != nil {
-				return nil, fmt.Errorf("reading the record: %w", err)
+	for line := range strings.Lines(string(fresh)) {
+		if !strings.HasSuffix(line, "\n") {
+			break // still being written
+		}
+		if text, whole := strings.CutSuffix(line, entryEnd); whole {
+			entry, err := f.parse(text)
+			if err != nil {
+				return nil, fmt.Errorf("reading the record's line %q: %w", text, err)
 			}
 			f.entries = append(f.entries, entry)
 		}
