@@ -101,8 +101,7 @@ func (b Broker) config() (*sarama.Config, error) {
 	c.Net.MaxOpenRequests = 1
 	c.Producer.RequiredAcks = sarama.WaitForAll
 	c.Producer.Idempotent = true
-	c.Producer.Return.Successes = true
-	c.Producer.Retry.Max = 40
+	c.Producer.Retry.Max = 120
 	c.Producer.Retry.Backoff = 250 * time.Millisecond
 	c.Producer.Partitioner = sarama.NewMurmur2Partitioner
 
@@ -153,14 +152,14 @@ func refusedSettings(c *sarama.Config) (errs []error) {
 		{c.Consumer.Fetch.Max != 0, "Consumer.Fetch.Max", "a larger record would be skipped"},
 		{len(c.Consumer.Interceptors) > 0, "Consumer.Interceptors", "they are not run; use consumer.Middleware"},
 		{!group.ResetInvalidOffsets, "Consumer.Group.ResetInvalidOffsets", "use Broker.HaltOnOutOfRange"},
-		//nolint:staticcheck // The deprecated field is read in order to refuse it.
 		{group.Rebalance.Strategy != nil || group.Rebalance.GroupStrategies != nil, "Consumer.Group.Rebalance.GroupStrategies", "use Broker.Rebalance"},
 		{3*group.Heartbeat.Interval > group.Session.Timeout, "Consumer.Group.Heartbeat.Interval", "it must be at most a third of Session.Timeout"},
 		{group.Rebalance.Timeout < max(time.Second, 3*group.Heartbeat.Interval), "Consumer.Group.Rebalance.Timeout", "a drain needs at least 1s, and three heartbeats"},
 		{c.Producer.RequiredAcks != sarama.WaitForAll, "Producer.RequiredAcks", "a confirmed write could be lost"},
 		{!c.Producer.Idempotent, "Producer.Idempotent", "retries would repeat and reorder messages"},
 		{c.Net.MaxOpenRequests != 1, "Net.MaxOpenRequests", "retries would reorder messages"},
-		{!c.Producer.Return.Successes || !c.Producer.Return.Errors, "Producer.Return", "every write must be confirmed"},
+		{len(c.Producer.Interceptors) > 0, "Producer.Interceptors", "they are not run; wrap the Publisher"},
+		{c.Producer.Retry.Backoff <= 0, "Producer.Retry.Backoff", "it paces retries and, times Producer.Retry.Max, limits them"},
 		{c.Producer.Transaction.ID != "", "Producer.Transaction.ID", "writes are not made in Kafka transactions"},
 	} {
 		if s.refused {

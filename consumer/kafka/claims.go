@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -139,12 +138,9 @@ func (s *session) startPositions(ids []partitionID) (map[partitionID]ack.Positio
 		commits = append(commits, consumer.Commit{Topic: id.topic, Partition: id.partition, Position: ack.Position{Offset: offset}})
 	}
 	for i, refusal := range s.Commit(s.ctx, commits) {
-		switch c := commits[i]; {
-		case refusal == nil:
+		if c := commits[i]; refusal == nil {
 			stored[partitionID{c.Topic, c.Partition}] = c.Position
-		case errors.Is(refusal, sarama.ErrRebalanceInProgress):
-			err = errors.New("a rebalance delays the first commit")
-		default:
+		} else {
 			err = refusal
 		}
 	}

@@ -34,7 +34,16 @@ func newCluster(config *sarama.Config, seeds []string, group string) *cluster {
 	return &cluster{config: config, group: group, seeds: seeds, addrs: slices.Clone(seeds), link: newLink(config, config.Net.DialTimeout)}
 }
 
-// askAny tries each known broker once. One that fails goes to the back.
+// demote puts a broker that has failed last, so that the search for its successor does not wait for it.
+func (c *cluster) demote(addr string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if i := slices.Index(c.addrs, addr); i >= 0 {
+		c.addrs = append(slices.Delete(c.addrs, i, i+1), addr)
+	}
+}
+
+// askAny tries each known broker once.
 func askAny[Request, Response any](ctx context.Context, c *cluster, send func(*sarama.Broker, Request) (Response, error), request Request) (response Response, err error) {
 	c.mu.Lock()
 	addrs := slices.Clone(c.addrs)
@@ -44,11 +53,7 @@ func askAny[Request, Response any](ctx context.Context, c *cluster, send func(*s
 		if response, err = call(ctx, c.link, addr, send, request); err == nil {
 			return response, nil
 		}
-		c.mu.Lock()
-		if i := slices.Index(c.addrs, addr); i >= 0 {
-			c.addrs = append(slices.Delete(c.addrs, i, i+1), addr)
-		}
-		c.mu.Unlock()
+		c.demote(addr)
 		if errs = append(errs, err); ctx.Err() != nil {
 			break
 		}
@@ -193,6 +198,7 @@ func askCoordinator[Request, Response any](ctx context.Context, c *cluster, l *l
 		moved = isAny(err, sarama.ErrNotCoordinatorForConsumer, sarama.ErrConsumerCoordinatorNotAvailable)
 	}
 	if moved {
+		c.demote(addr)
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.coordinator = ""

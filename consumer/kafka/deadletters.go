@@ -11,40 +11,36 @@ import (
 
 // deadLetters writes to the dead-letter topics.
 type deadLetters struct {
-	topics    map[string]string // by source topic
-	publisher *Publisher
-	cluster   *cluster
-	soloTurn  chan struct{}
+	topics map[string]string // by source topic
+	plain  *Publisher
+	// squeezed gives a record that was refused for its size its best chance:
+	// compressed, as it may have been in its source, and with only the broker's limit.
+	squeezed *Publisher
+}
+
+func newDeadLetters(ctx context.Context, c *cluster, topics map[string]string) (*deadLetters, error) {
+	squeezing := *c.config
+	squeezing.Producer.MaxMessageBytes = int(sarama.MaxRequestSize) - 2*requestBytes
+	squeezing.Producer.Compression, squeezing.Producer.CompressionLevel = sarama.CompressionZSTD, sarama.CompressionLevelDefault
+	d := &deadLetters{topics: topics, plain: newPublisher(c.config, c.seeds), squeezed: newPublisher(&squeezing, c.seeds)}
+	if err := d.plain.register(ctx); err != nil {
+		d.close()
+		return nil, err
+	}
+	return d, nil
 }
 
 func (d *deadLetters) write(ctx context.Context, m consumer.Message) error {
 	m.Topic = d.topics[m.Topic]
-	err := d.publisher.Publish(ctx, m)
+	err := d.plain.Publish(ctx, m)
 	if errors.Is(err, consumer.ErrTooLarge) {
-		return d.writeSolo(ctx, m)
+		return d.squeezed.Publish(ctx, m)
 	}
 	return err
 }
 
-// writeSolo gives a refused record its best chance: alone in its batch,
-// compressed as it may have been in its source, and with only the broker's limit.
-func (d *deadLetters) writeSolo(ctx context.Context, m consumer.Message) error {
-	select {
-	case d.soloTurn <- struct{}{}:
-		defer func() { <-d.soloTurn }()
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-	config := *d.cluster.config
-	config.Producer.MaxMessageBytes = int(sarama.MaxRequestSize) - 1<<20
-	config.Producer.Compression, config.Producer.CompressionLevel = sarama.CompressionZSTD, sarama.CompressionLevelDefault
-	solo, err := newPublisher(ctx, d.cluster.seeds, &config)
-	if err != nil {
-		return err
-	}
-	defer solo.close(ctx) //nolint:errcheck // Publish has the verdict.
-	return solo.Publish(ctx, m)
+// close does not wait for unconfirmed writes: the drain has given up on them.
+func (d *deadLetters) close() {
+	d.plain.abort()
+	d.squeezed.abort()
 }
-
-// close does not report unconfirmed writes, since the drain already has.
-func (d *deadLetters) close(ctx context.Context) { _ = d.publisher.close(ctx) }

@@ -21,7 +21,7 @@ type decoder struct {
 // decode returns the records from offset up that a handler should see, and the
 // offset after the last whole batch. They are valid until reset.
 func (d *decoder) decode(id partitionID, block *sarama.FetchResponseBlock, offset int64) ([]consumer.Message, int64) {
-	if len(block.RecordsSet) == 0 && !block.Partial {
+	if len(block.RecordsSet) == 0 {
 		return nil, max(offset, afterEmptyBatches(block))
 	}
 	// The broker lists aborted transactions only to a consumer that reads committed records.
@@ -85,8 +85,12 @@ func (d *decoder) addLegacy(id partitionID, set *sarama.MessageSet, from int64) 
 		for _, m := range inner {
 			// Version 1 numbers compressed messages from zero; the wrapper has the offset of the last.
 			offset := m.Offset + outer.Offset - inner[len(inner)-1].Offset
+			at := m.Msg.Timestamp
+			if outer.Msg.LogAppendTime { // the broker stamps only the wrapper
+				at = outer.Msg.Timestamp
+			}
 			if offset >= from {
-				d.messages = append(d.messages, consumer.Message{Topic: id.topic, Partition: id.partition, Offset: offset, Key: m.Msg.Key, Value: m.Msg.Value, Time: m.Msg.Timestamp})
+				d.messages = append(d.messages, consumer.Message{Topic: id.topic, Partition: id.partition, Offset: offset, Key: m.Msg.Key, Value: m.Msg.Value, Time: at})
 				from = offset + 1
 			}
 		}

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -79,7 +80,7 @@ func (f *fetcher) route() {
 			case err != nil:
 				f.failed(p, err)
 			case !ok:
-				f.failed(p, errors.Join(sarama.ErrLeaderNotAvailable, verdict(layout.topics[p.id.topic].Err)))
+				f.failed(p, cmp.Or(verdict(layout.topics[p.id.topic].Err), error(sarama.ErrLeaderNotAvailable)))
 			default:
 				p.epoch = leader.epoch
 				arrivals[leader.addr] = append(arrivals[leader.addr], p)
@@ -135,6 +136,8 @@ func (s *source) run() {
 		response, err := call(ctx, s.link, s.addr, (*sarama.Broker).Fetch, request)
 		if err == nil {
 			err = verdict(sarama.KError(response.ErrorCode))
+		} else {
+			s.session.cluster.demote(s.addr)
 		}
 		partitions = slices.DeleteFunc(partitions, func(p *partition) bool {
 			size, wasAsked := asked[p]
@@ -196,6 +199,9 @@ func (s *source) deliver(p *partition, block *sarama.FetchResponseBlock, asked i
 		next = max(next, p.claim.Deliver(messages))
 		s.decoder.reset()
 	}
+	if next > p.offset {
+		p.claim.Skip(next)
+	}
 	if next == p.offset && next < end {
 		// The next batch is larger than what was asked for.
 		p.minFetch = min(2*asked, max(int(config.Fetch.MaxBytes), int(config.Fetch.Default)))
@@ -227,12 +233,13 @@ func (s *session) outOfRange(p *partition) {
 	logger := s.logger.With("topic", p.id.topic, "partition", p.id.partition)
 	switch {
 	case oldestErr != nil || newestErr != nil || first <= p.offset && p.offset <= end:
-		s.fetcher.failed(p, errors.Join(sarama.ErrOffsetOutOfRange, oldestErr, newestErr))
+		s.fetcher.failed(p, cmp.Or(oldestErr, newestErr, error(sarama.ErrOffsetOutOfRange)))
 	case s.halt:
 		s.fail(fmt.Errorf("%v: the position is %d, but the log runs from %d to %d: %w", p.id, p.offset, first, end, sarama.ErrOffsetOutOfRange))
 	case p.offset < first:
 		logger.Error("records were deleted before they were consumed; skipping them", "first_skipped", p.offset, "last_skipped", first-1)
 		p.offset = first
+		p.claim.Skip(first)
 		s.fetcher.add(p)
 	default:
 		logger.Error("the position is beyond the end of the log; starting again at the oldest record", "position", p.offset, "oldest", first, "end", end)

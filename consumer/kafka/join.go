@@ -12,6 +12,9 @@ import (
 	"github.com/lastcall/lastcall/consumer"
 )
 
+// errJoinAgain is a usual step of the protocol, which needs no pause.
+var errJoinAgain = errors.New("the coordinator asks for another join")
+
 // keepMembership joins whenever the group asks for it, and brings the owned
 // partitions in line with the assignment. A cooperative member rejoins while
 // revoked partitions still drain, listing them as owned: they stay with it until
@@ -30,7 +33,7 @@ func (s *session) keepMembership(assign func(consumer.Assignment) *consumer.Clai
 		case err == nil:
 			retry.succeeded()
 			s.changed.wait(s.ctx, time.Hour)
-		case isAny(err, sarama.ErrRebalanceInProgress, sarama.ErrMemberIdRequired):
+		case errors.Is(err, errJoinAgain):
 		case s.explainFatal(err) != nil:
 			s.fail(s.explainFatal(err))
 			return
@@ -91,7 +94,7 @@ func (s *session) join() error {
 		// Commits and heartbeats need the new generation at once, even if the sync fails.
 		s.memberID, s.generation = joined.MemberId, joined.GenerationId
 	case errors.Is(err, sarama.ErrMemberIdRequired):
-		s.memberID = joined.MemberId
+		s.memberID, err = joined.MemberId, errJoinAgain
 	default:
 		s.heed(request.MemberId, err)
 	}
@@ -111,6 +114,7 @@ func (s *session) joinRequest() (*sarama.JoinGroupRequest, error) {
 		SessionTimeout:   int32(group.Session.Timeout.Milliseconds()),
 		RebalanceTimeout: int32(group.Rebalance.Timeout.Milliseconds()),
 	}
+	clear(s.resets) // another member may reset and consume those partitions before they come back
 	s.reported = slices.Collect(maps.Keys(s.owned))
 	var owned []*sarama.OwnedPartition
 	for topic, partitions := range byTopic(s.reported) {
@@ -155,9 +159,12 @@ func (s *session) sync(joined *sarama.JoinGroupResponse) error {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err != nil || s.memberID != joined.MemberId {
-		s.heed(joined.MemberId, err)
-		return errors.Join(err, errors.New("no assignment received"))
+	s.heed(joined.MemberId, err)
+	switch {
+	case errors.Is(err, sarama.ErrRebalanceInProgress), err == nil && s.memberID != joined.MemberId:
+		return errJoinAgain
+	case err != nil:
+		return err
 	}
 	s.renewLease(sent, true)
 	s.mustJoin, s.planned, s.assigned = false, planned, map[partitionID]bool{}
@@ -207,26 +214,6 @@ func (s *session) plan(joined *sarama.JoinGroupResponse, request *sarama.SyncGro
 		}
 	}
 	return planned, nil
-}
-
-// watchPartitionCounts starts a rebalance when partitions are added. That is the leader's duty.
-func (s *session) watchPartitionCounts() {
-	for sleep(s.ctx, s.config.Metadata.RefreshFrequency); s.ctx.Err() == nil; sleep(s.ctx, s.config.Metadata.RefreshFrequency) {
-		s.mu.Lock()
-		planned := s.planned
-		s.mu.Unlock()
-		if planned == nil {
-			continue
-		}
-		existing, _ := s.cluster.partitions(s.ctx, slices.Collect(maps.Keys(planned))) // an outage is reported elsewhere
-		for topic, partitions := range existing {
-			if len(partitions) != len(planned[topic]) {
-				s.mu.Lock()
-				s.rejoin()
-				s.mu.Unlock()
-			}
-		}
-	}
 }
 
 func (s *session) rejoin() {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"syscall"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -85,7 +86,7 @@ func (s *socket) Close() error {
 type link struct {
 	config  *sarama.Config
 	timeout time.Duration
-	turn    chan struct{}
+	turn    turn
 
 	broker *sarama.Broker
 	cut    func()
@@ -96,20 +97,16 @@ var errNoAnswer = errors.New("no answer in time")
 func newLink(config *sarama.Config, timeout time.Duration) *link {
 	own := *config
 	own.Net.ReadTimeout = timeout + time.Second // so that the link's own timeout comes first
-	return &link{config: &own, timeout: timeout, turn: make(chan struct{}, 1)}
+	return &link{config: &own, timeout: timeout, turn: newTurn()}
 }
 
 // call makes one request to addr, connecting if need be. It returns as soon as
 // ctx or the link's timeout ends. After any error the next call reconnects.
 func call[Request, Response any](ctx context.Context, l *link, addr string, send func(*sarama.Broker, Request) (Response, error), request Request) (response Response, err error) {
-	select {
-	case l.turn <- struct{}{}:
-		defer func() { <-l.turn }()
-	case <-ctx.Done():
+	if err := l.turn.take(ctx); err != nil {
+		return response, fmt.Errorf("broker %s: %w", addr, err)
 	}
-	if ctx.Err() != nil {
-		return response, fmt.Errorf("broker %s: %w", addr, context.Cause(ctx))
-	}
+	defer l.turn.give()
 	ctx, cancel := context.WithTimeoutCause(ctx, l.timeout, errNoAnswer)
 	defer cancel()
 
@@ -121,7 +118,8 @@ func call[Request, Response any](ctx context.Context, l *link, addr string, send
 		l.broker = sarama.NewBroker(addr)
 		err = l.broker.Open(config)
 	}
-	stayed := context.AfterFunc(ctx, l.cut)
+	broker, cut := l.broker, l.cut
+	stayed := context.AfterFunc(ctx, func() { hangUp(broker, cut) })
 	if err == nil && fresh {
 		_, err = l.broker.Connected()
 	}
@@ -138,7 +136,11 @@ func call[Request, Response any](ctx context.Context, l *link, addr string, send
 		err = context.Cause(ctx)
 	case errors.Is(err, sarama.ErrSASLAuthenticationFailed):
 		err = fmt.Errorf("SASL user %q was refused: %w", l.config.Net.SASL.User, err)
-	case fresh && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, sarama.ErrNotConnected)):
+	case errors.Is(err, sarama.ErrIllegalSASLState):
+		err = fmt.Errorf("it does not expect SASL; check that TLS and SASL match this listener: %w", err)
+	case errors.Is(err, sarama.ErrUnsupportedSASLMechanism):
+		err = fmt.Errorf("it does not offer %s: %w", l.config.Net.SASL.Mechanism, err)
+	case fresh && isAny(err, io.EOF, io.ErrUnexpectedEOF, syscall.ECONNRESET, syscall.EPIPE, sarama.ErrNotConnected):
 		err = fmt.Errorf("it closed the connection; check that TLS and SASL match this listener: %w", err)
 	}
 	return response, fmt.Errorf("broker %s: %w", addr, err)
@@ -146,15 +148,20 @@ func call[Request, Response any](ctx context.Context, l *link, addr string, send
 
 func (l *link) disconnect() {
 	if l.broker != nil {
-		l.cut()
-		_ = l.broker.Close() // it fails only if the socket is already gone
+		hangUp(l.broker, l.cut)
 		l.broker = nil
 	}
+}
+
+// hangUp ends a request in either of its waits: cut, for the socket, and Close, for a quota's throttle.
+func hangUp(broker *sarama.Broker, cut func()) {
+	cut()
+	_ = broker.Close() // it fails only if the socket is already gone
 }
 
 // close waits for a call under way, so end that call's context first.
 func (l *link) close() {
 	l.turn <- struct{}{}
-	defer func() { <-l.turn }()
+	defer l.turn.give()
 	l.disconnect()
 }

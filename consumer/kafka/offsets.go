@@ -19,6 +19,8 @@ const partitionsPerCommit = 200
 var errNotOwned = errors.New("the partition is no longer owned")
 
 func (s *session) Commit(ctx context.Context, commits []consumer.Commit) []error {
+	ctx, release := until(ctx, s.ctx) // a revoke's commit must not hold up Leave
+	defer release()
 	verdicts := make([]error, 0, len(commits))
 	for chunk := range slices.Chunk(commits, partitionsPerCommit) {
 		verdicts = append(verdicts, s.commit(ctx, chunk)...)

@@ -14,21 +14,36 @@ import (
 
 // Publisher writes to Kafka durably: it waits for all in-sync replicas, and its
 // retries neither repeat nor reorder messages. It chooses partitions by key as
-// the Java client does. It is safe for concurrent use.
+// the Java client does. It is safe for concurrent use, and concurrent calls share batches.
 type Publisher struct {
-	producer sarama.SyncProducerContext
-	maxBytes int
-	cut      func()
+	// It sends its requests itself. sarama's producer cannot be interrupted,
+	// hides the cause of repeated failures behind a ten-second circuit breaker,
+	// and writes a key's later messages after failing its earlier ones.
+	//
+	// routes.go finds a message's partition, queue.go writes each partition's
+	// messages in order, and outlet.go carries their batches to a broker.
+
+	config  *sarama.Config
+	cluster *cluster
+	routes  *routes
+
+	ctx   context.Context // ends at Close
+	end   context.CancelCauseFunc
+	calls sync.WaitGroup
+	tasks sync.WaitGroup
 
 	mu      sync.Mutex
 	closed  bool
-	senders sync.WaitGroup
+	queues  map[partitionID]*queue
+	outlets map[string]*outlet // by address
 }
 
 var _ consumer.Publisher = (*Publisher)(nil)
 
 // closeTimeout bounds Close when the broker does not answer.
 const closeTimeout = 5 * time.Second
+
+var errClosed = errors.New("the publisher is closed")
 
 // NewPublisher connects a publisher. ctx bounds only this call. Register the
 // result as a resource of the app, so that it closes after the handlers that use it.
@@ -37,115 +52,190 @@ func (b Broker) NewPublisher(ctx context.Context) (*Publisher, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The producer's own errors would not say which address or credential is wrong.
-	cluster := newCluster(config, b.Addrs, "")
-	defer cluster.link.close()
-	if _, err := cluster.describe(ctx, nil); err != nil {
-		return nil, fmt.Errorf("kafka: cannot connect: %w", err)
+	p := newPublisher(config, b.Addrs)
+	if _, err = p.cluster.describe(ctx, nil); err == nil {
+		err = p.register(ctx)
 	}
-	p, err := newPublisher(ctx, b.Addrs, config)
 	if err != nil {
-		return nil, fmt.Errorf("kafka: %w", err)
+		p.abort()
+		return nil, fmt.Errorf("kafka: cannot connect: %w", err)
 	}
 	return p, nil
 }
 
-func newPublisher(ctx context.Context, addrs []string, config *sarama.Config) (*Publisher, error) {
-	config, cut := withSockets(config)
-	stayed := context.AfterFunc(ctx, cut)
-	producer, err := sarama.NewSyncProducer(addrs, config)
-	if !stayed() {
-		if err == nil {
-			_ = producer.Close()
-		}
-		err = context.Cause(ctx)
-	}
-	if err != nil {
-		cut()
-		return nil, fmt.Errorf("cannot start a producer: %w", err)
-	}
-	return &Publisher{producer: producer.(sarama.SyncProducerContext), maxBytes: config.Producer.MaxMessageBytes, cut: cut}, nil
+// newPublisher returns a publisher that connects when it is first used.
+func newPublisher(config *sarama.Config, addrs []string) *Publisher {
+	c := newCluster(config, addrs, "")
+	p := &Publisher{config: config, cluster: c, routes: newRoutes(c), queues: map[partitionID]*queue{}, outlets: map[string]*outlet{}}
+	p.ctx, p.end = context.WithCancelCause(context.Background())
+	return p
 }
 
-// Publish implements [consumer.Publisher]. A message that exceeds
-// Producer.MaxMessageBytes (1 MiB by default) gives [consumer.ErrTooLarge]
-// before any is sent. If ctx ends first, the messages may still be written.
-func (p *Publisher) Publish(ctx context.Context, messages ...consumer.Message) error {
-	records := make([]*sarama.ProducerMessage, len(messages))
-	for i, m := range messages {
-		records[i] = toRecord(m)
-		const batchFormat = 2
-		if size := records[i].ByteSize(batchFormat); size > p.maxBytes {
-			return fmt.Errorf("kafka: a message of %d bytes for topic %q is %w: Producer.MaxMessageBytes is %d", size, m.Topic, consumer.ErrTooLarge, p.maxBytes)
-		}
-		if m.Topic == "" {
-			return errors.New("kafka: a message to publish has no Topic")
-		}
-	}
-	p.mu.Lock()
-	if p.closed {
-		p.mu.Unlock()
-		return errors.New("kafka: the publisher is closed")
-	}
-	p.senders.Add(1)
-	p.mu.Unlock()
-	defer p.senders.Done()
+// register shows early that the broker lets this user write.
+func (p *Publisher) register(ctx context.Context) error {
+	return p.persist(ctx, func() error {
+		_, err := p.routes.producer(ctx, nil)
+		return err
+	})
+}
 
-	err := p.producer.SendMessagesContext(ctx, records)
-	if failures, ok := errors.AsType[sarama.ProducerErrors](err); ok && len(failures) > 0 {
-		first := failures[0]
-		if isAny(first.Err, sarama.ErrMessageSizeTooLarge, sarama.ErrMessageSetSizeTooLarge) {
-			return fmt.Errorf("kafka: a message for topic %q is %w: %w", first.Msg.Topic, consumer.ErrTooLarge, first.Err)
-		}
-		return fmt.Errorf("kafka: publishing to topic %q: %w", first.Msg.Topic, first.Err)
-	}
-	if err != nil {
-		return fmt.Errorf("kafka: publishing: %w", err)
+// Publish implements [consumer.Publisher]. It outlasts an outage of about 30 s
+// (Producer.Retry.Max times Producer.Retry.Backoff). A message that exceeds
+// Producer.MaxMessageBytes (1 MiB by default) gives [consumer.ErrTooLarge]
+// before any is sent.
+//
+// After an error, or the end of ctx, what was already on its way may still be
+// written. The rest is not, so no message overtakes a failed one of its key.
+func (p *Publisher) Publish(ctx context.Context, messages ...consumer.Message) error {
+	if err := p.publish(ctx, messages); err != nil {
+		return fmt.Errorf("kafka: %w", err)
 	}
 	return nil
 }
 
-// toRecord copies the message, since the producer may hold it after a cancelled Publish has returned.
-func toRecord(original consumer.Message) *sarama.ProducerMessage {
-	m := original.Clone()
-	record := &sarama.ProducerMessage{Topic: m.Topic, Timestamp: m.Time}
-	if m.Key != nil {
-		record.Key = sarama.ByteEncoder(m.Key)
+func (p *Publisher) publish(ctx context.Context, messages []consumer.Message) error {
+	d := &delivery{left: len(messages), result: make(chan error, 1)}
+	entries := make([]entry, len(messages))
+	now := time.Now()
+	for i := range messages {
+		var err error
+		if entries[i], err = newEntry(d, &messages[i], now, p.config.Producer.MaxMessageBytes); err != nil {
+			return err
+		}
 	}
-	if m.Value != nil {
-		record.Value = sarama.ByteEncoder(m.Value)
+	if !p.begin() {
+		return errClosed
 	}
-	for _, h := range m.Headers {
-		record.Headers = append(record.Headers, sarama.RecordHeader{Key: []byte(h.Key), Value: h.Value})
+	defer p.finish(d)
+	if len(entries) == 0 {
+		return nil
 	}
-	return record
+	ctx, release := until(ctx, p.ctx)
+	defer release()
+
+	targets, err := p.place(ctx, entries)
+	if err != nil {
+		return err
+	}
+	if ctx.Err() == nil {
+		p.enqueue(entries, targets)
+	}
+	select {
+	case err := <-d.result:
+		return err
+	case <-ctx.Done():
+		return publishError(messages[0].Topic, ended(ctx))
+	}
+}
+
+func (p *Publisher) begin() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.closed {
+		p.calls.Add(1)
+	}
+	return !p.closed
+}
+
+func (p *Publisher) finish(d *delivery) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	d.over = true
+	p.calls.Done()
+}
+
+// place chooses the partition of each entry.
+func (p *Publisher) place(ctx context.Context, entries []entry) ([]partitionID, error) {
+	targets := make([]partitionID, len(entries))
+	found := map[string]*route{}
+	for i := range entries {
+		m := &entries[i].message
+		var err error
+		if found[m.Topic] == nil {
+			err = p.persist(ctx, func() (err error) {
+				found[m.Topic], err = p.routes.find(ctx, m.Topic)
+				return err
+			})
+		}
+		if err == nil {
+			targets[i], err = found[m.Topic].place(m)
+		}
+		if err != nil {
+			return nil, publishError(m.Topic, err)
+		}
+	}
+	return targets, nil
+}
+
+func (p *Publisher) enqueue(entries []entry, targets []partitionID) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i, id := range targets {
+		q := p.queues[id]
+		if q == nil {
+			q = &queue{publisher: p, id: id}
+			p.queues[id] = q
+		}
+		q.add(&entries[i])
+	}
+}
+
+// persist repeats try while it fails in a way that may pass, for a limited time.
+func (p *Publisher) persist(ctx context.Context, try func() error) error {
+	retry := p.config.Producer.Retry
+	for began := time.Now(); ; {
+		err := try()
+		if err == nil || !mayPass(err) || time.Since(began) >= time.Duration(retry.Max)*retry.Backoff {
+			return err
+		}
+		if sleep(ctx, retry.Backoff); ctx.Err() != nil {
+			if errors.Is(err, context.Cause(ctx)) {
+				return ended(ctx)
+			}
+			return fmt.Errorf("%w, after: %w", ended(ctx), err)
+		}
+	}
+}
+
+// mayPass tells an outage or a moving leader from a refusal.
+func mayPass(err error) bool {
+	code, answered := errors.AsType[sarama.KError](err)
+	if !answered {
+		return !errors.Is(err, errNoTopic)
+	}
+	return isAny(code, sarama.ErrUnknownTopicOrPartition, sarama.ErrLeaderNotAvailable, sarama.ErrNotLeaderForPartition,
+		sarama.ErrReplicaNotAvailable, sarama.ErrRequestTimedOut, sarama.ErrNetworkException, sarama.ErrKafkaStorageError,
+		sarama.ErrNotEnoughReplicas, sarama.ErrNotEnoughReplicasAfterAppend,
+		sarama.ErrOffsetsLoadInProgress, sarama.ErrConsumerCoordinatorNotAvailable) || lostSequence(code)
+}
+
+func publishError(topic string, err error) error {
+	if isAny(err, sarama.ErrMessageSizeTooLarge, sarama.ErrMessageSetSizeTooLarge) {
+		return fmt.Errorf("a message for topic %q is %w; see the topic's max.message.bytes", topic, consumer.ErrTooLarge)
+	}
+	return fmt.Errorf("publishing to topic %q: %w", topic, err)
 }
 
 // Close waits for the calls of Publish that are under way, at most 5 s, and disconnects.
 func (p *Publisher) Close() error {
-	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
-	defer cancel()
-	return p.close(ctx)
-}
-
-func (p *Publisher) close(ctx context.Context) error {
 	p.mu.Lock()
-	already := p.closed
 	p.closed = true
 	p.mu.Unlock()
-	if already {
-		return nil
-	}
-	defer p.cut()
-	done := make(chan error, 1)
-	go func() {
-		p.senders.Wait()
-		done <- p.producer.Close()
-	}()
-	select {
-	case err := <-done:
-		return err
-	case <-ctx.Done():
+	defer p.abort()
+	timer := time.AfterFunc(closeTimeout, func() { p.end(errClosed) })
+	if p.calls.Wait(); !timer.Stop() {
 		return errors.New("kafka: closed the publisher with writes unconfirmed")
 	}
+	return nil
+}
+
+// abort fails the calls under way, and returns once nothing of the publisher is left.
+func (p *Publisher) abort() {
+	p.mu.Lock()
+	p.closed = true
+	p.mu.Unlock()
+	p.end(errClosed)
+	p.calls.Wait()
+	p.tasks.Wait()
+	p.cluster.link.close()
 }

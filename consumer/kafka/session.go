@@ -20,8 +20,8 @@ import (
 // itself, with sarama's encoders and assignors, because sarama.ConsumerGroup has
 // no lease, cannot rejoin during a drain, and queues commits behind fetches and joins.
 //
-// join.go gets the assignment, claims.go acts on it, lease.go keeps it, and
-// fetch.go feeds it.
+// join.go gets the assignment, claims.go acts on it, lease.go keeps it,
+// watch.go renews it, and fetch.go feeds it.
 type session struct {
 	config      *sarama.Config
 	group       string
@@ -113,7 +113,7 @@ func (s *session) Consume(assign func(consumer.Assignment) *consumer.Claim) erro
 	if !s.left {
 		s.tasks.Go(func() { s.keepMembership(assign) })
 		s.tasks.Go(s.keepLease)
-		s.tasks.Go(s.watchPartitionCounts)
+		s.tasks.Go(s.watchPartitions)
 		s.tasks.Go(s.fetcher.route)
 	}
 	s.mu.Unlock()
@@ -156,7 +156,7 @@ func (s *session) Leave(ctx context.Context) error {
 	for _, l := range []*link{s.joinLink, s.heartbeatLink, s.cluster.link} {
 		l.close()
 	}
-	s.deadLetters.close(ctx)
+	s.deadLetters.close()
 	s.commitLink.close()
 	return err
 }

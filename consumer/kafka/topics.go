@@ -57,11 +57,11 @@ func prepareTopics(ctx context.Context, c *cluster, subscription consumer.Subscr
 	if len(errs) > 0 {
 		return nil, errors.Join(errs...)
 	}
-	publisher, err := newPublisher(ctx, c.seeds, c.config)
+	d, err := newDeadLetters(ctx, c, targets)
 	if err != nil {
-		return nil, fmt.Errorf("dead letters: %w", err)
+		return nil, fmt.Errorf("cannot register as a producer of dead letters: %w", err)
 	}
-	return &deadLetters{topics: targets, publisher: publisher, cluster: c, soloTurn: make(chan struct{}, 1)}, nil
+	return d, nil
 }
 
 var errNoTopic = errors.New("it does not exist")

@@ -2,6 +2,8 @@ package kafka
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"time"
 )
 
@@ -27,6 +29,42 @@ func (s signal) wait(ctx context.Context, delay time.Duration) {
 }
 
 func sleep(ctx context.Context, delay time.Duration) { signal(nil).wait(ctx, delay) }
+
+// turn is a mutex that a context can stop waiting for.
+type turn chan struct{}
+
+func newTurn() turn { return make(turn, 1) }
+
+func (t turn) take(ctx context.Context) error {
+	if ctx.Err() == nil {
+		select {
+		case t <- struct{}{}:
+			return nil
+		case <-ctx.Done():
+		}
+	}
+	return context.Cause(ctx)
+}
+
+func (t turn) give() { <-t }
+
+// until returns a context that also ends with limit.
+func until(ctx, limit context.Context) (_ context.Context, release func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(limit, func() { cancel(context.Cause(limit)) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
+}
+
+// ended returns an error that matches both the context's error and its cause.
+func ended(ctx context.Context) error {
+	if cause := context.Cause(ctx); !errors.Is(cause, ctx.Err()) {
+		return fmt.Errorf("%w (%w)", cause, ctx.Err())
+	}
+	return context.Cause(ctx)
+}
 
 // retrier paces a loop through failures, and logs an outage without flooding.
 type retrier struct{ failures int }
