@@ -63,9 +63,10 @@ type Claim struct {
 	stall           stall
 
 	// endRevoke cuts a revoke short once a stop or a loss has released the claim.
-	endRevoke   func()
-	finished    int // since the drain began
-	interrupted []lifecycle.Work
+	endRevoke     func()
+	finished      int // since the drain began
+	interrupted   []lifecycle.Work
+	deadLetterErr error
 }
 
 type claimState int

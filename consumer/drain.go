@@ -3,6 +3,7 @@ package consumer
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -69,7 +70,7 @@ func (c *Consumer) drain(claims []*Claim, b lifecycle.Budget) (lifecycle.Summary
 	phase("pause", func() {
 		each(func(c *Claim) {
 			if c.state == released { // before this drain, so its counts are not this drain's
-				c.finished, c.interrupted, c.held = 0, nil, c.running
+				c.finished, c.interrupted, c.deadLetterErr, c.held = 0, nil, nil, c.running
 			}
 			c.pause()
 		})
@@ -87,14 +88,15 @@ func (c *Consumer) drain(claims []*Claim, b lifecycle.Budget) (lifecycle.Summary
 			c.account(&s)
 		})
 	})
-	var cause error
+	var commitErr, deadLetterErr error
 	phase("commit", func() {
 		c.commitLast(b.Commit, claims)
 		each(func(c *Claim) {
 			if position, changed := c.uncommitted(); changed {
 				s.Uncommitted = append(s.Uncommitted, c.at(position.Offset))
-				cause = cmp.Or(cause, c.commitErr, errCommitUnanswered)
+				commitErr = cmp.Or(commitErr, c.commitErr, errCommitUnanswered)
 			}
+			deadLetterErr = cmp.Or(deadLetterErr, c.deadLetterErr)
 			c.release()
 		})
 	})
@@ -104,7 +106,7 @@ func (c *Consumer) drain(claims []*Claim, b lifecycle.Budget) (lifecycle.Summary
 			return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition), cmp.Compare(a.Offset, b.Offset))
 		})
 	}
-	return s, cause
+	return s, errors.Join(commitErr, deadLetterErr)
 }
 
 func (c *Claim) locked(do func()) {

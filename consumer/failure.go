@@ -90,6 +90,7 @@ func (c *Claim) deadLetter(j *job, reason string) {
 					c.settle(j)
 				} else {
 					c.interrupt(j)
+					c.deadLetterErr = fmt.Errorf("a dead letter was not written: %w", err)
 				}
 				c.signalProgress()
 				c.pool.wakeWorker()

@@ -135,7 +135,7 @@ func TestUnwrittenDeadLetterHoldsItsOffsetAndItsKey(t *testing.T) {
 		w.expectLog("dead letter not written; its offset is held")
 
 		w.Members("billing")[0].Crash()
-		if summary, took, _ := w.start(topic).stop(time.Minute); !slices.Equal(offsets(summary.Interrupted), []int64{1}) || took != 0 {
+		if summary, took, err := w.start(topic).stop(time.Minute); !slices.Equal(offsets(summary.Interrupted), []int64{1}) || took != 0 || !errors.Is(err, refusal) {
 			w.Errorf("a stop took %v and reported %+v", took, summary)
 		}
 		w.RefuseWrites("orders.dlq", nil)

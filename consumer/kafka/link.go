@@ -41,6 +41,10 @@ func (s *sockets) Dial(network, addr string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		// Otherwise the kernel goes on sending a request that was given up, and an old commit can follow a newer one.
+		_ = tcp.SetLinger(0)
+	}
 	return &socket{conn, context.AfterFunc(s.alive, func() { _ = conn.Close() })}, nil
 }
 
