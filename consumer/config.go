@@ -5,9 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"slices"
 	"time"
+
+	"github.com/lastcall/lastcall/internal/wait"
 )
 
 // Config describes one member of a consumer group.
@@ -73,11 +74,7 @@ type Retry struct {
 
 // delay returns the wait after the given number of failures.
 func (r Retry) delay(failures int) time.Duration {
-	d := r.Backoff
-	for ; failures > 1 && d < r.MaxBackoff; failures-- {
-		d += min(d, r.MaxBackoff-d)
-	}
-	return max(d, d+rand.N(d/4+1)) // the sum can overflow
+	return wait.Backoff(r.Backoff, r.MaxBackoff, failures)
 }
 
 // Buffer bounds the unsettled messages that the process holds for a topic. Each

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/lastcall/lastcall/internal/guard"
 )
 
 // run is the state of one call of App.Run.
@@ -90,7 +92,7 @@ func (r *run) start() {
 			r.record(fmt.Errorf("%s: %w", c.Name(), err))
 			r.trigger("failure of " + c.Name())
 		}
-		result := inBackground(func() error { return c.Start(r.running, fail) })
+		result := guard.Go(func() error { return c.Start(r.running, fail) })
 		var err error
 		select {
 		case err = <-result:
@@ -143,7 +145,7 @@ func (r *run) stopComponents(components []Component, budget Budget, end float64)
 	summaries := make([]chan Summary, len(components))
 	for i, c := range components {
 		summaries[i] = make(chan Summary, 1)
-		results[i] = inBackground(func() error {
+		results[i] = guard.Go(func() error {
 			s, err := c.Stop(budget)
 			summaries[i] <- s
 			return err
@@ -169,24 +171,10 @@ func (r *run) stopComponents(components []Component, budget Budget, end float64)
 func (r *run) callHooks(hooks []hook, from, to float64) {
 	for i, h := range slices.Backward(hooks) {
 		limit := r.times.until(to - (to-from)*float64(i)/float64(len(hooks)))
-		if err := await(limit, inBackground(func() error { return h.call(limit) })); err != nil {
+		if err := await(limit, guard.Go(func() error { return h.call(limit) })); err != nil {
 			r.record(fmt.Errorf("%s: %w: %w", h.name, ErrUnclean, err))
 		}
 	}
-}
-
-// inBackground calls f where it can be left behind. A panic becomes its error.
-func inBackground(f func() error) <-chan error {
-	result := make(chan error, 1)
-	go func() {
-		defer func() {
-			if p := recover(); p != nil {
-				result <- fmt.Errorf("panic: %v", p)
-			}
-		}()
-		result <- f()
-	}()
-	return result
 }
 
 var errLeftBehind = errors.New("still running when its time was up")

@@ -10,6 +10,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/lastcall/lastcall/consumer"
+	"github.com/lastcall/lastcall/internal/wait"
 )
 
 // errJoinAgain is a usual step of the protocol, which needs no pause.
@@ -42,7 +43,7 @@ func (s *session) keepMembership(assign func(consumer.Assignment) *consumer.Clai
 			if report {
 				s.logger.Warn("cannot join the group or start its partitions; retrying", "error", err)
 			}
-			sleep(s.ctx, delay)
+			wait.Sleep(s.ctx, delay)
 		}
 	}
 }

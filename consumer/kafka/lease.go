@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+
+	"github.com/lastcall/lastcall/internal/wait"
 )
 
 var errLeaseExpired = errors.New("the coordinator has not confirmed the membership in time")
@@ -20,7 +22,7 @@ func (s *session) keepLease() {
 		} else if _, report := retry.failed(); report && s.ctx.Err() == nil {
 			s.logger.Warn("heartbeats are failing", "error", err)
 		}
-		sleep(s.ctx, delay)
+		wait.Sleep(s.ctx, delay)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lastcall/lastcall/ack"
 	"github.com/lastcall/lastcall/consumer"
+	"github.com/lastcall/lastcall/internal/wait"
 )
 
 // partitionsPerCommit keeps a request with full metadata inside the 1 MiB that
@@ -19,7 +20,7 @@ const partitionsPerCommit = 200
 var errNotOwned = errors.New("the partition is no longer owned")
 
 func (s *session) Commit(ctx context.Context, commits []consumer.Commit) []error {
-	ctx, release := until(ctx, s.ctx) // a revoke's commit must not hold up Leave
+	ctx, release := wait.Either(ctx, s.ctx) // a revoke's commit must not hold up Leave
 	defer release()
 	verdicts := make([]error, 0, len(commits))
 	for chunk := range slices.Chunk(commits, partitionsPerCommit) {

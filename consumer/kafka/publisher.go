@@ -10,6 +10,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/lastcall/lastcall/consumer"
+	"github.com/lastcall/lastcall/internal/wait"
 )
 
 // Publisher writes to Kafka durably: it waits for all in-sync replicas, and its
@@ -110,7 +111,7 @@ func (p *Publisher) publish(ctx context.Context, messages []consumer.Message) er
 	if len(entries) == 0 {
 		return nil
 	}
-	ctx, release := until(ctx, p.ctx)
+	ctx, release := wait.Either(ctx, p.ctx)
 	defer release()
 
 	targets, err := p.place(ctx, entries)
@@ -188,7 +189,7 @@ func (p *Publisher) persist(ctx context.Context, try func() error) error {
 		if err == nil || !mayPass(err) || time.Since(began) >= time.Duration(retry.Max)*retry.Backoff {
 			return err
 		}
-		if sleep(ctx, retry.Backoff); ctx.Err() != nil {
+		if wait.Sleep(ctx, retry.Backoff); ctx.Err() != nil {
 			if errors.Is(err, context.Cause(ctx)) {
 				return ended(ctx)
 			}

@@ -9,6 +9,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/lastcall/lastcall/consumer"
+	"github.com/lastcall/lastcall/internal/wait"
 )
 
 // routes remembers what a publisher learns from the cluster: the topics'
@@ -46,7 +47,7 @@ func (r *routes) find(ctx context.Context, topic string) (*route, error) {
 		if !isAny(err, sarama.ErrUnknownTopicOrPartition) {
 			break
 		}
-		sleep(ctx, metadata.Retry.Backoff)
+		wait.Sleep(ctx, metadata.Retry.Backoff)
 		found, err = r.since(ctx, topic, time.Now())
 	}
 	if isAny(err, sarama.ErrUnknownTopicOrPartition) {

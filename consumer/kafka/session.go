@@ -14,6 +14,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/lastcall/lastcall/consumer"
+	"github.com/lastcall/lastcall/internal/wait"
 )
 
 // session is one member of a group. It sends the group protocol's requests
@@ -173,7 +174,7 @@ func (s *session) leaveGroup(ctx context.Context) error {
 			return nil
 		}
 		delay, _ := retry.failed()
-		if sleep(ctx, delay); ctx.Err() != nil {
+		if wait.Sleep(ctx, delay); ctx.Err() != nil {
 			return err
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/lastcall/lastcall/consumer"
+	"github.com/lastcall/lastcall/internal/wait"
 )
 
 const (
@@ -163,7 +164,7 @@ func (c *cluster) createTopic(ctx context.Context, controller, name string, deta
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errors.New("it was created but has no leader"))
 	defer cancel()
-	for ; ctx.Err() == nil; sleep(ctx, 20*time.Millisecond) {
+	for ; ctx.Err() == nil; wait.Sleep(ctx, 20*time.Millisecond) {
 		l, _ := c.describe(ctx, []string{name})
 		if _, led := l.leaders[partitionID{name, 0}]; led {
 			return usable(l.topics[name], sarama.AclOperationWrite)

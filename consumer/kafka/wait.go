@@ -28,8 +28,6 @@ func (s signal) wait(ctx context.Context, delay time.Duration) {
 	}
 }
 
-func sleep(ctx context.Context, delay time.Duration) { signal(nil).wait(ctx, delay) }
-
 // turn is a mutex that a context can stop waiting for.
 type turn chan struct{}
 
@@ -47,16 +45,6 @@ func (t turn) take(ctx context.Context) error {
 }
 
 func (t turn) give() { <-t }
-
-// until returns a context that also ends with limit.
-func until(ctx, limit context.Context) (_ context.Context, release func()) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(limit, func() { cancel(context.Cause(limit)) })
-	return ctx, func() {
-		stop()
-		cancel(nil)
-	}
-}
 
 // ended returns an error that matches both the context's error and its cause.
 func ended(ctx context.Context) error {

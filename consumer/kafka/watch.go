@@ -5,13 +5,15 @@ import (
 	"slices"
 
 	"github.com/IBM/sarama"
+
+	"github.com/lastcall/lastcall/internal/wait"
 )
 
 // watchPartitions starts a rebalance when a partition has been left without an
 // owner. It ignores outages, which are reported elsewhere.
 func (s *session) watchPartitions() {
 	every := s.config.Metadata.RefreshFrequency
-	for sleep(s.ctx, every); s.ctx.Err() == nil; sleep(s.ctx, every) {
+	for wait.Sleep(s.ctx, every); s.ctx.Err() == nil; wait.Sleep(s.ctx, every) {
 		s.mu.Lock()
 		planned, generation, joining := s.planned, s.generation, s.mustJoin
 		s.mu.Unlock()

@@ -1,0 +1,55 @@
+package sqldb
+
+import (
+	"context"
+	"database/sql"
+	"math/rand/v2"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/lastcall/lastcall/internal/wait"
+)
+
+// Retry calls do again, after a short random pause, for as long as it ends in a [Conflict] and ctx lasts.
+func (db DB) Retry(ctx context.Context, do func() error) error {
+	for pause := time.Millisecond; ; pause = min(2*pause, 64*time.Millisecond) {
+		if err := do(); !Conflict(err) || !wait.Sleep(ctx, pause/2+rand.N(pause)) {
+			return err
+		}
+	}
+}
+
+// Change runs one statement on its own, with [DB.Retry], and returns the number of rows that it changed.
+func (db DB) Change(ctx context.Context, statement string, args ...any) (rows int64, err error) {
+	err = db.Retry(ctx, func() error {
+		rows, err = Change(ctx, db, statement, args...)
+		return err
+	})
+	return rows, err
+}
+
+// Change runs a statement and returns the number of rows that it changed.
+func Change(ctx context.Context, on sqlx.ExecerContext, statement string, args ...any) (int64, error) {
+	result, err := on.ExecContext(ctx, statement, args...)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
+}
+
+// Transact commits what do writes, or rolls it back if do fails or panics.
+func (db DB) Transact(ctx context.Context, isolation sql.IsolationLevel, do func(*sqlx.Tx) error) error {
+	if db.Dialect == SQLite { // is always serializable
+		isolation = sql.LevelDefault
+	}
+	tx, err := db.BeginTxx(ctx, &sql.TxOptions{Isolation: isolation})
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // It fails only after a commit, or when the connection, and so the transaction, is gone.
+	if err := do(tx); err != nil {
+		return err
+	}
+	return tx.Commit()
+}
