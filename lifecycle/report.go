@@ -46,14 +46,25 @@ type Summary struct {
 	Committed bool
 }
 
-// Work names a message, or a position in a partition.
+// Work names a message, a position in a partition, or a job's run.
 type Work struct {
 	Topic     string
 	Partition int32
 	Offset    int64
+	// Job is set instead of Topic. Instant is the tick, where it has one.
+	Job     string
+	Instant time.Time
 }
 
-func (w Work) String() string { return fmt.Sprintf("%s/%d@%d", w.Topic, w.Partition, w.Offset) }
+func (w Work) String() string {
+	switch {
+	case w.Job == "":
+		return fmt.Sprintf("%s/%d@%d", w.Topic, w.Partition, w.Offset)
+	case w.Instant.IsZero():
+		return fmt.Sprintf("%q", w.Job)
+	}
+	return fmt.Sprintf("%q@%s", w.Job, w.Instant.Format(time.RFC3339))
+}
 
 // ErrUnclean is matched by the error of a stop that left work interrupted,
 // abandoned or uncommitted, or that had to give up on one of its steps.
