@@ -1,0 +1,166 @@
+package scheduler
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/lastcall/lastcall/lock"
+)
+
+// Job is work to do once for each tick of a schedule. Name, Schedule and Run are required.
+type Job struct {
+	// Name identifies the job in the store. A renamed job is a new one.
+	Name string
+	// Schedule is a cron expression of 5 fields ("30 2 * * *") or, with seconds
+	// first, of 6 ("0 */5 * * * ?"); a descriptor such as "@daily"; or an
+	// interval such as "@every 90s", counted from the Unix epoch.
+	Schedule string
+	// Zone is the IANA time zone of the schedule, such as "Europe/Berlin". Default: UTC.
+	Zone string
+	Run  Func
+	// Timeout cancels an attempt's context. Default: 1 hour.
+	Timeout time.Duration
+	// Retries is how often a failed tick is tried again. The wait doubles from
+	// 1 s to 1 minute. Default: none; the failure is recorded and the next tick runs as usual.
+	Retries int
+	// Missed says what becomes of ticks that fell while no replica was up, or
+	// while the job's previous run was still going. Default: [RunLatest].
+	Missed MissedPolicy
+	// MaxCatchUp is how many of the most recent ticks [RunAll] runs. Default: 100. At most 10,000.
+	MaxCatchUp int
+	// MaxLateness drops a tick that could not start within this time. Default: no limit. At least 1 s.
+	MaxLateness time.Duration
+	// AtMostOnce gives up on a run that was cut short. Default: another replica
+	// takes it over, under the same instant, up to three times.
+	AtMostOnce bool
+}
+
+// MissedPolicy chooses among ticks that could not run on time.
+type MissedPolicy string
+
+const (
+	// RunLatest runs the most recent one only.
+	RunLatest MissedPolicy = "latest"
+	// RunAll runs them all, the oldest first, up to [Job.MaxCatchUp].
+	RunAll MissedPolicy = "all"
+	// Skip runs none of them.
+	Skip MissedPolicy = "skip"
+)
+
+// Func does the work of one tick. ctx is cancelled by the job's timeout, the
+// drain deadline or the loss of the lease; [context.Cause] tells which. A stop
+// signal does not cancel it.
+type Func func(ctx context.Context, run Run) error
+
+// The causes with which a job's context is cancelled, beside [lock.ErrLost].
+var (
+	// ErrTimeout means that the attempt outlasted [Job.Timeout]. An error then counts as a failure.
+	ErrTimeout = errors.New("scheduler: attempt timed out")
+	// ErrDrainDeadline means that a stop could wait no longer. After an error, the run is taken over.
+	ErrDrainDeadline = errors.New("scheduler: drain deadline reached")
+)
+
+// Run is one attempt at a tick.
+type Run struct {
+	// Instant is the scheduled time, in the job's zone. It is the same through retries and takeovers.
+	Instant time.Time
+	// Attempt is 1 the first time, and rises with each retry and takeover.
+	Attempt int
+	// Lease is held for the whole run. It has the fencing token, which rises with a takeover.
+	Lease *lock.Lease
+
+	// completion returns the job's note as it is, and as it would be after a success now.
+	completion func() (previous, next string)
+}
+
+// TxStore is a lock store whose transactions can record a job's completion. sqllock.Store is one.
+type TxStore[Tx any] interface {
+	Transact(ctx context.Context, do func(Tx) error) error
+	SwapNoteIn(ctx context.Context, tx Tx, lease *lock.Lease, previous, next string) error
+}
+
+// InTx runs work in a transaction that also records the tick as complete, so
+// its writes take effect exactly once, under SIGKILL and freezes too. store must
+// be the scheduler's own. work is called again after a deadlock, and must not commit tx.
+func InTx[Tx any](store TxStore[Tx], work func(ctx context.Context, tx Tx, run Run) error) Func {
+	return func(ctx context.Context, run Run) error {
+		return store.Transact(ctx, func(tx Tx) error {
+			if err := work(ctx, tx, run); err != nil || run.completion == nil { // a test may call the Func itself
+				return err
+			}
+			previous, next := run.completion()
+			return store.SwapNoteIn(ctx, tx, run.Lease, previous, next)
+		})
+	}
+}
+
+const (
+	maxTakeovers = 3
+	maxCatchUp   = 10_000
+)
+
+// job is a checked Job.
+type job struct {
+	Job
+	lockName string
+	zone     *time.Location
+	next     schedule
+}
+
+func newJob(service string, given Job) (*job, error) {
+	j := &job{Job: given, lockName: "job/" + service + "/" + given.Name}
+	j.Timeout = cmp.Or(j.Timeout, time.Hour)
+	j.Missed = cmp.Or(j.Missed, RunLatest)
+	j.MaxCatchUp = cmp.Or(j.MaxCatchUp, 100)
+
+	var errs []error
+	require := func(ok bool, format string, args ...any) {
+		if !ok {
+			errs = append(errs, fmt.Errorf("scheduler: job %.64q: "+format, append([]any{j.Name}, args...)...))
+		}
+	}
+	require(j.Name != "", "Name is empty")
+	require(lock.CheckName(j.lockName) == nil, "Name and Service must be UTF-8 without NUL, and at most 250 bytes together")
+	require(j.Run != nil, "Run is nil")
+	var err error
+	j.zone, err = time.LoadLocation(j.Zone)
+	require(err == nil, "Zone %q is not an IANA name, or this image has no zone data (import time/tzdata)", j.Zone)
+	require(j.Zone != "Local", "Zone is Local, which can differ between replicas; name the zone")
+	j.next, err = parseSchedule(j.Schedule, cmp.Or(j.zone, time.UTC))
+	require(err == nil, "Schedule %q: %v", j.Schedule, err)
+	require(j.Timeout >= time.Millisecond, "Timeout is %v; it must be at least 1ms", j.Timeout)
+	require(j.Retries >= 0, "Retries is %d; it must not be negative", j.Retries)
+	require(j.Retries <= 0 || !j.AtMostOnce, "AtMostOnce rules out Retries")
+	require(slices.Contains([]MissedPolicy{RunLatest, RunAll, Skip}, j.Missed), "Missed is %q; it must be latest, all or skip", j.Missed)
+	require(j.MaxCatchUp > 0 && j.MaxCatchUp <= maxCatchUp, "MaxCatchUp is %d; it must be from 1 to %d", j.MaxCatchUp, maxCatchUp)
+	require(given.MaxCatchUp == 0 || j.Missed == RunAll, "MaxCatchUp needs Missed to be all")
+	require(j.MaxLateness == 0 || j.MaxLateness >= time.Second, "MaxLateness is %v; it must be at least 1s", j.MaxLateness)
+	return j, errors.Join(errs...)
+}
+
+// due returns the tick to start now, or the zero time. upSince is when this replica started.
+func (j *job) due(r record, upSince, now time.Time) time.Time {
+	from, n := r.Done, 1
+	notBefore := func(t time.Time) {
+		if t.After(from) {
+			from = t
+		}
+	}
+	if j.MaxLateness > 0 {
+		notBefore(now.Add(-j.MaxLateness - 1))
+	}
+	switch j.Missed {
+	case RunAll:
+		n = j.MaxCatchUp
+	case Skip:
+		notBefore(upSince)
+		if len(r.History) > 0 {
+			notBefore(r.History[0].Ended)
+		}
+	}
+	return j.next.oldestOfLast(n, from, now)
+}
