@@ -23,6 +23,19 @@ type Redis struct {
 
 // StartRedis starts a Redis server.
 func StartRedis(ctx context.Context) (*Redis, error) {
+	return startRedis(ctx, "", func(r *Redis, ctx context.Context) error { return r.expect(ctx, "PING", "+PONG") })
+}
+
+// StartRedisCluster starts a cluster of one node. Like a larger one, it refuses
+// a command whose keys are in different slots.
+func StartRedisCluster(ctx context.Context) (*Redis, error) {
+	return startRedis(ctx, " --cluster-enabled yes --cluster-announce-ip "+host, func(r *Redis, ctx context.Context) error {
+		_ = r.expect(ctx, "CLUSTER ADDSLOTSRANGE 0 16383", "+OK") // It fails once the node has them.
+		return r.expect(ctx, "EXISTS key", ":0")
+	})
+}
+
+func startRedis(ctx context.Context, flags string, ready func(*Redis, context.Context) error) (*Redis, error) {
 	ports, err := freePorts(1)
 	if err != nil {
 		return nil, err
@@ -31,9 +44,9 @@ func StartRedis(ctx context.Context) (*Redis, error) {
 	r.server, err = start(ctx, spec{
 		name:   "Redis",
 		image:  redisImage,
-		script: fmt.Sprintf(redisScript, ports[0]),
+		script: fmt.Sprintf(redisScript, ports[0]) + flags,
 		ports:  ports,
-		ready:  func(ctx context.Context) error { return r.expect(ctx, "PING", "+PONG") },
+		ready:  func(ctx context.Context) error { return ready(r, ctx) },
 	})
 	if err != nil {
 		return nil, err
