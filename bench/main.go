@@ -24,6 +24,8 @@ import (
 func allCases() []benchCase {
 	return slices.Concat(
 		consumerCases(),
+		lockCases(),
+		schedulerCases(),
 	)
 }
 

@@ -15,6 +15,9 @@ func printHeader(w io.Writer, o options) {
 
 func printCase(w io.Writer, c benchCase, r results) {
 	fmt.Fprintf(w, "\n## %s\n\n%s\n\n", c.name, c.about)
+	if c.once {
+		fmt.Fprint(w, "These are counts from one round.\n\n")
+	}
 	printTable(w, c, r)
 	fmt.Fprintln(w)
 	for _, who := range c.contenders {
@@ -31,7 +34,7 @@ func printTable(w io.Writer, c benchCase, r results) {
 	head := []string{"contender"}
 	for i, m := range c.metrics {
 		head = append(head, m.name)
-		if i == 0 {
+		if i == 0 && !c.once {
 			head = append(head, first+" ÷ this")
 		}
 	}
@@ -41,8 +44,12 @@ func printTable(w io.Writer, c benchCase, r results) {
 		cells := []string{who.name}
 		for i, m := range c.metrics {
 			median, low, high := r.summary(who.name, m)
-			cells = append(cells, fmt.Sprintf("%s (%s–%s)", m.format(median), m.format(low), m.format(high)))
-			if i == 0 {
+			cell := m.format(median)
+			if !c.once {
+				cell += fmt.Sprintf(" (%s–%s)", m.format(low), m.format(high))
+			}
+			cells = append(cells, cell)
+			if i == 0 && !c.once {
 				cells = append(cells, fmt.Sprintf("%.2f×", r.ratio(first, who.name, m)))
 			}
 		}

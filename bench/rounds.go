@@ -22,7 +22,9 @@ func runCase(ctx context.Context, e *env, c benchCase, o options) (results, erro
 		}
 	}
 	// An unrecorded run warms the server's caches and compiler.
-	if _, err := c.contenders[0].measure(ctx, e); err != nil {
+	if c.once {
+		o.rounds = 1
+	} else if _, err := c.contenders[0].measure(ctx, e); err != nil {
 		return nil, fmt.Errorf("%s, warming up: %w", c.contenders[0].name, err)
 	}
 	r := results{}
