@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"os/signal"
@@ -11,16 +12,17 @@ import (
 
 type demoCommand struct {
 	Kafka string `placeholder:"HOST:PORT" help:"Use this Kafka broker (plaintext, no authentication) instead of the embedded one. The demo creates a group and two topics named lastcall-demo-*, and deletes them afterwards."`
+	DB    string `name:"db" placeholder:"DSN" help:"Use this database instead of an embedded SQLite: postgres://USER:PASSWORD@HOST:PORT/DB, or USER:PASSWORD@tcp(HOST:PORT)/DB for MySQL. The demo drops its own lastcall_demo_* tables afterwards; the library's tables stay."`
 }
 
 func (demoCommand) Help() string {
-	return `Starts an embedded Kafka-protocol broker and three worker processes, sends them keyed messages, and replaces the workers one by one with SIGTERM. It draws each stop as a timeline, takes about 10 seconds, and leaves nothing behind.
+	return `Starts an embedded Kafka-protocol broker and three worker processes, which also share a job that runs every second. It sends them keyed messages, and replaces the workers one by one with SIGTERM. It draws each stop as a timeline, takes about 10 seconds, and leaves nothing behind.
 
-The last line is counted from a record that the handlers write:
+The last line is counted from what the handlers and the job write:
 
-    sent N  lost 0  repeated 0  out-of-order 0
+    sent N  lost 0  repeated 0  out-of-order 0  ticks-doubled 0  ticks-missed 0
 
-The exit status is 0 only if all three counts are 0 and every stop was clean.`
+The exit status is 0 only if all those counts are 0 and every stop was clean.`
 }
 
 func (c demoCommand) Run() error {
@@ -35,7 +37,7 @@ func (c demoCommand) Run() error {
 	// A reader that quits early, such as head, must not prevent the clean-up.
 	signal.Ignore(syscall.SIGPIPE)
 
-	return demo.Run(ctx, demo.Config{Worker: []string{self, "demo-worker"}, Kafka: c.Kafka}, os.Stdout)
+	return demo.Run(ctx, demo.Config{Worker: []string{self, "demo-worker"}, Kafka: c.Kafka, DB: cmp.Or(c.DB, demo.Embedded)}, os.Stdout)
 }
 
 type workerCommand struct {

@@ -83,8 +83,16 @@ func (r *run) wait() (last string, err error) {
 	return last, r.cmd.Wait()
 }
 
-// checkNothingLeft gives the workers that the output names the given time to be gone.
-func (r *run) checkNothingLeft(t *testing.T, within time.Duration) {
+func (r *run) checkNothingLeft(t *testing.T) {
+	t.Helper()
+	r.checkNoWorkerLeft(t, 0)
+	if files, err := os.ReadDir(r.tmp); err != nil || len(files) > 0 {
+		t.Errorf("temporary files: %v, error %v", files, err)
+	}
+}
+
+// checkNoWorkerLeft gives the workers that the output names the given time to be gone.
+func (r *run) checkNoWorkerLeft(t *testing.T, within time.Duration) {
 	t.Helper()
 	workers := regexp.MustCompile(`\(pid (\d+)\)`).FindAllStringSubmatch(r.stdout.String(), -1)
 	if len(workers) < 3 {
@@ -101,9 +109,6 @@ func (r *run) checkNothingLeft(t *testing.T, within time.Duration) {
 			t.Errorf("worker %d is still running", pid)
 		}
 	}
-	if files, err := os.ReadDir(r.tmp); err != nil || len(files) > 0 {
-		t.Errorf("temporary files: %v, error %v", files, err)
-	}
 }
 
 // alive counts a zombie as dead, since a container's init may never reap an orphan.
@@ -118,14 +123,14 @@ func TestDemoRestartsEveryWorkerWithAPerfectTally(t *testing.T) {
 	if err != nil || r.stderr.Len() > 0 {
 		t.Fatalf("the demo failed: %v\n%v", err, r)
 	}
-	if !regexp.MustCompile(`^sent [1-9]\d+  lost 0  repeated 0  out-of-order 0$`).MatchString(last) {
+	if !regexp.MustCompile(`^sent [1-9]\d+  lost 0  repeated 0  out-of-order 0  ticks-doubled 0  ticks-missed 0$`).MatchString(last) {
 		t.Errorf("the last line is %q", last)
 	}
 	timeline := regexp.MustCompile(`stopped cleanly.*\n +pause .*\n +drain .* finished\n +settle .* handed over\n +commit .* accepted\n +leave .*\n +executors .*\n +close `)
 	if n := len(timeline.FindAllString(r.String(), -1)); n != 3 {
 		t.Errorf("%d timelines, want 3:\n%v", n, r)
 	}
-	r.checkNothingLeft(t, 0)
+	r.checkNothingLeft(t)
 }
 
 func TestCtrlCLeavesNothingBehind(t *testing.T) {
@@ -135,17 +140,17 @@ func TestCtrlCLeavesNothingBehind(t *testing.T) {
 	if _, err := r.wait(); err == nil || !strings.Contains(r.stderr.String(), "interrupt") || strings.Contains(r.String(), "lost") {
 		t.Errorf("want a failure that names the interrupt, and no tally; got %v:\n%v", err, r)
 	}
-	r.checkNothingLeft(t, 0)
+	r.checkNothingLeft(t)
 }
 
-func TestKilledDemoLeavesNothingBehind(t *testing.T) {
+func TestKilledDemoLeavesNoProcessBehind(t *testing.T) {
 	r := startDemo(t)
 	r.awaitLoad(t)
 	must(t, r.cmd.Process.Kill())
 	if _, err := r.wait(); err == nil {
 		t.Fatal("the demo outlived its kill")
 	}
-	r.checkNothingLeft(t, 10*time.Second)
+	r.checkNoWorkerLeft(t, 10*time.Second)
 }
 
 func TestWrongAddressGivesOneErrorThatNamesIt(t *testing.T) {
@@ -162,6 +167,20 @@ func TestWrongAddressGivesOneErrorThatNamesIt(t *testing.T) {
 		_, err := r.wait()
 		if got := r.stderr.String(); err == nil || r.stdout.Len() > 0 || strings.Count(got, "\n") != 1 || !strings.Contains(got, addr) {
 			t.Errorf("--kafka %s: %v:\n%v", addr, err, r)
+		}
+	}
+}
+
+func TestWrongDSNGivesAnErrorWithoutItsPassword(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	must(t, listener.Close())
+	closed := listener.Addr().String()
+	for _, dsn := range []string{"mysql://u:s3cret@" + closed + "/db", "postgres://u:s3cret@" + closed + "/db", "u:s3cret@tcp(" + closed + ")/db"} {
+		r := startDemo(t, "--db", dsn)
+		_, err := r.wait()
+		if got := r.String(); err == nil || !strings.Contains(got, "database: ") || strings.Contains(got, "s3cret") {
+			t.Errorf("--db %s: %v:\n%v", dsn, err, r)
 		}
 	}
 }

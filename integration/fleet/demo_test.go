@@ -3,6 +3,8 @@ package fleet
 import (
 	"bufio"
 	"bytes"
+	"context"
+	"database/sql"
 	"io"
 	"maps"
 	"os"
@@ -12,14 +14,33 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/lastcall/lastcall/integration/servers"
 )
 
-func TestDemoRunsOnARealBrokerAndCleansUp(t *testing.T) {
-	out, err := exec.CommandContext(t.Context(), program, "demo", "--kafka", broker.Addr).CombinedOutput()
-	if err != nil || !regexp.MustCompile(`\nsent [1-9]\d+  lost 0  repeated 0  out-of-order 0\n$`).Match(out) {
-		t.Fatalf("the demo failed: %v\n%s", err, out)
+func TestDemoRunsOnRealServersAndCleansUp(t *testing.T) {
+	for name, start := range map[string]func(context.Context) (*servers.SQL, error){"postgres": servers.StartPostgres, "mariadb": servers.StartMariaDB} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			server, err := start(t.Context())
+			must(t, err)
+			defer func() { must(t, server.Close()) }()
+			out, err := exec.CommandContext(t.Context(), program, "demo", "--kafka", broker.Addr, "--db", server.DSN).CombinedOutput()
+			if err != nil || !regexp.MustCompile(`\nsent [1-9]\d+  lost 0  repeated 0  out-of-order 0  ticks-doubled 0  ticks-missed 0\n$`).Match(out) {
+				t.Fatalf("the demo failed: %v\n%s", err, out)
+			}
+			checkBrokerIsClean(t, string(out))
+
+			db, err := sql.Open(server.Driver, server.DSN)
+			must(t, err)
+			defer db.Close()
+			var left int
+			must(t, db.QueryRowContext(t.Context(), "SELECT (SELECT count(*) FROM information_schema.tables WHERE table_name LIKE 'lastcall_demo%') + (SELECT count(*) FROM lastcall_leases)").Scan(&left))
+			if left > 0 {
+				t.Errorf("%d tables and leases are left", left)
+			}
+		})
 	}
-	checkBrokerIsClean(t, string(out))
 }
 
 func TestInterruptedDemoCleansUpARealBroker(t *testing.T) {

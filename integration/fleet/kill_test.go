@@ -64,7 +64,7 @@ func (s stored) age(worker string, record []demo.Handled) (age time.Duration) {
 
 func TestKillsLoseNothingAndRepeatOnlyWorkSinceTheLastCommit(t *testing.T) {
 	ctx := t.Context()
-	rig, admin := newRig(t, sessionTimeout), newAdmin(t)
+	rig, admin := newRig(t, demo.Config{SessionTimeout: sessionTimeout}), newAdmin(t)
 	beforeKill := map[string]stored{} // by worker
 	for _, size := range waves() {
 		// The jitter spreads the kills over the commit interval.

@@ -76,9 +76,10 @@ func newAdmin(t *testing.T) sarama.ClusterAdmin {
 }
 
 // newRig returns a rig whose replicas are ready.
-func newRig(t *testing.T, sessionTimeout time.Duration) *demo.Rig {
+func newRig(t *testing.T, config demo.Config) *demo.Rig {
 	t.Helper()
-	rig, err := demo.NewRig(t.Context(), demo.Config{Worker: []string{program, "demo-worker"}, Kafka: broker.Addr, SessionTimeout: sessionTimeout})
+	config.Worker, config.Kafka = []string{program, "demo-worker"}, broker.Addr
+	rig, err := demo.NewRig(t.Context(), config)
 	must(t, err)
 	t.Cleanup(func() { must(t, rig.Close()) })
 	_, err = rig.Start(t.Context(), replicas)

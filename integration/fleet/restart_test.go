@@ -10,7 +10,7 @@ import (
 
 func TestGracefulRestartsLoseRepeatAndReorderNothing(t *testing.T) {
 	ctx := t.Context()
-	rig := newRig(t, 0)
+	rig := newRig(t, demo.Config{ExtraLatency: 300 * time.Millisecond}) // which fills the concurrency
 	var stops []demo.Stop
 	for wave, size := range waves() {
 		must(t, rig.Work(ctx, 1500*time.Millisecond))

@@ -40,7 +40,7 @@ func Run(ctx context.Context, config Config, out io.Writer) error {
 	if err != nil {
 		return errors.Join(err, closeErr)
 	}
-	d.outro(result.Tally)
+	d.outro(result)
 	return errors.Join(verdict(result, stops), closeErr)
 }
 
@@ -88,8 +88,8 @@ func verdict(result Result, restarts []Stop) error {
 	errs := []error{result.Unclean}
 	if t := result.Tally; t.Sent == 0 {
 		errs = append(errs, errors.New("nothing was sent"))
-	} else if t != (Tally{Sent: t.Sent}) {
-		errs = append(errs, fmt.Errorf("the promise was broken: %v", t))
+	} else if t != (Tally{Sent: t.Sent}) || result.Ticks != nil && *result.Ticks != (Ticks{}) {
+		errs = append(errs, fmt.Errorf("the promise was broken: %v", result))
 	}
 	if len(restarts) == 0 {
 		errs = append(errs, errors.New("nothing was restarted"))

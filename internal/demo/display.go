@@ -45,6 +45,9 @@ func (d *display) intro(rig *Rig, embedded bool) {
 	d.printf("Restarting %d worker processes, one by one, under load.\n\n", replicas)
 	d.printf("broker    %s\n", where)
 	d.printf("topic     %s, %d partitions, deleted afterwards\n", rig.Topic, partitions)
+	if db := rig.database; db != nil {
+		d.printf("job       every second, on one of the workers, in %s\n", db.Dialect)
+	}
 	d.printf("load      %d messages a second over %d keys\n", perSecond, keys)
 	d.printf("handlers  %d at once per worker, 0 to 500 ms each, 1 in %d fails once\n\n", concurrency, failEvery)
 }
@@ -70,14 +73,14 @@ func (d *display) stop(s Stop) {
 	d.event("%s stopped %s in %s\n%s", s.Worker, how, milliseconds(s.Report.Duration), timeline(*s.Report))
 }
 
-func (d *display) outro(t Tally) {
-	d.event("load ended and workers stopped; the handlers' record shows:\n")
-	d.printf("%v\n", t)
+func (d *display) outro(r Result) {
+	d.event("load ended and workers stopped; what they wrote shows:\n")
+	d.printf("%v\n", r)
 }
 
 // timeline draws the phases of a worker's stop, one to a line, to scale.
 func timeline(r lifecycle.Report) string {
-	consumer := r.Components[0]
+	consumer := r.Components[len(r.Components)-1]
 	// The consumer's phases stand in for the process's first, which contains them.
 	phases := slices.Concat(consumer.Phases, r.Phases[1:])
 	notes := map[string]string{
@@ -95,7 +98,10 @@ func timeline(r lifecycle.Report) string {
 	column := func(at time.Duration) int { return min(int(barWidth*at/max(r.Duration, 1)), barWidth-1) }
 	var lines strings.Builder
 	var at time.Duration
-	for _, p := range phases {
+	for i, p := range phases {
+		if i == len(consumer.Phases) { // the scheduler may have taken longer
+			at = r.Phases[0].Duration
+		}
 		from := column(at)
 		at += p.Duration
 		bar := "|"

@@ -24,8 +24,12 @@ type Config struct {
 	Worker []string
 	// Kafka is a broker's host:port. Default: an embedded broker.
 	Kafka string
+	// DB is a DSN, or [Embedded]. With one, the workers also run a scheduled job. Default: no database.
+	DB string
 	// SessionTimeout is how long the group waits for a killed worker. Default: the adapter's.
 	SessionTimeout time.Duration
+	// ExtraLatency is added to every handler, to keep more of them running at once.
+	ExtraLatency time.Duration
 }
 
 // Rig is a throw-away topic and group, a steady load, and the workers that
@@ -34,12 +38,15 @@ type Rig struct {
 	// Topic and Group are unique to the rig.
 	Topic, Group string
 
-	config  Config
-	broker  *broker
-	fleet   *fleet.Fleet[Handled]
-	load    *load
-	workers []*fleet.Process
-	started int
+	config   Config
+	broker   *broker
+	database *database // or nil
+	// firstTick is the first second at which the job had to run.
+	firstTick int
+	fleet     *fleet.Fleet[Handled]
+	load      *load
+	workers   []*fleet.Process
+	started   int
 }
 
 // Stop is how a worker ended.
@@ -50,10 +57,20 @@ type Stop struct {
 
 // Result is what a rig's workers did.
 type Result struct {
-	Tally  Tally
+	Tally Tally
+	// Ticks is nil without a database.
+	Ticks  *Ticks
 	Record []Handled
 	// Unclean is the failure of the last workers' stops, if any.
 	Unclean error
+}
+
+// String is the demo's last line.
+func (r Result) String() string {
+	if r.Ticks == nil {
+		return r.Tally.String()
+	}
+	return fmt.Sprintf("%v  %v", r.Tally, r.Ticks)
 }
 
 // NewRig creates the topic. The load begins with the first call of [Rig.Work]. Close the rig.
@@ -66,13 +83,24 @@ func NewRig(ctx context.Context, config Config) (*Rig, error) {
 	if err != nil {
 		return nil, errors.Join(err, b.close())
 	}
-	return &Rig{Topic: b.name, Group: b.name, config: config, broker: b, fleet: f, load: newLoad(b.publisher, b.name)}, nil
+	r := &Rig{Topic: b.name, Group: b.name, config: config, broker: b, fleet: f, load: newLoad(b.publisher, b.name)}
+	if config.DB != "" {
+		if r.database, err = openDatabase(ctx, config.DB, b.name); err != nil {
+			r.database = nil
+			return nil, errors.Join(err, r.Close())
+		}
+	}
+	return r, nil
 }
 
-// Close ends the load and the workers, and deletes the topics and the group.
+// Close ends the load and the workers, and deletes the topics, the group and the tables.
 func (r *Rig) Close() error {
 	r.load.abort()
-	return errors.Join(r.fleet.Close(), r.broker.close())
+	err := errors.Join(r.fleet.Close(), r.broker.close())
+	if r.database != nil {
+		err = errors.Join(err, r.database.close())
+	}
+	return err
 }
 
 // Workers returns the workers that have not been stopped, the oldest first.
@@ -83,12 +111,16 @@ func (r *Rig) Launch(n int) ([]*fleet.Process, error) {
 	for range n {
 		r.started++
 		name := fmt.Sprintf("worker-%d", r.started)
-		settings, err := json.Marshal(workerSettings{name, r.broker.addr, r.Topic, r.Group, r.config.SessionTimeout})
+		settings, err := json.Marshal(workerSettings{name, r.broker.addr, r.Topic, r.Group, r.config.SessionTimeout, r.config.ExtraLatency})
 		if err != nil {
 			return nil, err
 		}
 		args := append(slices.Clone(r.config.Worker[1:]), string(settings))
-		p, err := r.fleet.Start(fleet.Command{Name: name, Path: r.config.Worker[0], Args: args})
+		var dsn string
+		if r.database != nil {
+			dsn = r.database.dsn
+		}
+		p, err := r.fleet.Start(fleet.Command{Name: name, Path: r.config.Worker[0], Args: args, Env: []string{dsnVariable + "=" + dsn}})
 		if err != nil {
 			return nil, err
 		}
@@ -149,6 +181,13 @@ func (r *Rig) Work(ctx context.Context, worth time.Duration) error {
 	if err := ready(ctx, r.workers); err != nil {
 		return err
 	}
+	if r.database != nil && r.firstTick == 0 {
+		now, err := r.database.second(ctx)
+		if err != nil {
+			return err
+		}
+		r.firstTick = now + 1
+	}
 	r.load.start()
 	target := r.load.sent() + messagesIn(worth)
 	idle := r.Workers()
@@ -179,6 +218,10 @@ func (r *Rig) Finish(ctx context.Context) (Result, error) {
 		}
 		return size >= sent && count(sent, record).Lost == 0 || time.Since(grew) > silence
 	})
+	var lastTick int
+	if err == nil && r.database != nil {
+		lastTick, err = r.awaitTicks(ctx)
+	}
 	if err != nil {
 		return Result{}, err
 	}
@@ -190,6 +233,11 @@ func (r *Rig) Finish(ctx context.Context) (Result, error) {
 	result := Result{Tally: count(sent, record), Record: record}
 	for _, s := range stops {
 		result.Unclean = errors.Join(result.Unclean, s.Err)
+	}
+	if err == nil && r.database != nil {
+		var rows []int
+		rows, err = r.database.numbers(ctx, "ticks")
+		result.Ticks = new(countTicks(rows, r.firstTick, lastTick))
 	}
 	return result, err
 }

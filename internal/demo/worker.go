@@ -29,8 +29,8 @@ const (
 
 // workerSettings is what a rig tells a worker, as JSON.
 type workerSettings struct {
-	Name, Kafka, Topic, Group string
-	SessionTimeout            time.Duration
+	Name, Kafka, Topic, Group    string
+	SessionTimeout, ExtraLatency time.Duration
 }
 
 // Work is the body of a worker process. settings is the argument that its [Rig] added.
@@ -48,7 +48,7 @@ func Work(settings string) error {
 		Logger: logger,
 		Topics: []consumer.Topic{{
 			Name:        s.Topic,
-			Handler:     handler(s.Name),
+			Handler:     handler(s.Name, s.ExtraLatency),
 			Concurrency: concurrency,
 			Retry:       consumer.Retry{Backoff: 200 * time.Millisecond},
 		}},
@@ -57,18 +57,30 @@ func Work(settings string) error {
 		return err
 	}
 	app := lifecycle.New(lifecycle.Config{Logger: logger})
-	app.Add(messages)
+	if dsn := os.Getenv(dsnVariable); dsn != "" {
+		db, err := connect(dsn)
+		if err != nil {
+			return err
+		}
+		app.Resource("db", db)
+		jobs, err := newScheduler(context.Background(), db, tablePrefix(s.Topic), logger)
+		if err != nil {
+			return err
+		}
+		app.Add(jobs)
+	}
+	app.Add(messages) // last, so that a worker with partitions has started everything
 	return fleet.Serve(app, func() bool { return len(messages.Status()) > 0 })
 }
 
 // handler takes its time, sometimes fails, and records each success.
-func handler(worker string) consumer.Handler {
+func handler(worker string, extraLatency time.Duration) consumer.Handler {
 	return func(ctx context.Context, m *consumer.Message) error {
 		id, err := strconv.Atoi(string(m.Value))
 		if err != nil {
 			return err
 		}
-		if err := sleep(ctx, latency()); err != nil {
+		if err := sleep(ctx, latency()+extraLatency); err != nil {
 			return err
 		}
 		if id%failEvery == 0 && m.Attempt == 1 {
