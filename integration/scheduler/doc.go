@@ -1,0 +1,3 @@
+// Package scheduler holds the acceptance test of jobs and leases: real processes
+// with skewed clocks, restarted, killed and frozen, on each real store.
+package scheduler
