@@ -60,6 +60,10 @@ func (s Schema) migrate(ctx context.Context, db DB) error {
 	if err != nil {
 		return err
 	}
+	// This makes the version table under the lock. Up would make it before taking the lock, in a race with other processes.
+	if _, err := provider.GetDBVersion(ctx); err != nil {
+		return err
+	}
 	_, err = provider.Up(ctx)
 	return err
 }
