@@ -90,7 +90,7 @@ func (l *Lease) renew() {
 	// The limit leaves time for a second try, on another connection.
 	ctx, cancel := context.WithTimeout(l.ctx, ttl/3)
 	defer cancel()
-	err := l.locker.store.Renew(ctx, l.name, l.holder, ttl)
+	err := tell(ctx, func() error { return l.locker.store.Renew(ctx, l.name, l.holder, ttl) })
 	if errors.Is(err, ErrLost) {
 		l.lose(err)
 	}
@@ -115,7 +115,7 @@ func (l *Lease) renew() {
 
 // Release cancels the lease's context and frees the name. Call it once the work
 // has stopped, after a loss too. It may be called again. If the store does not
-// answer within 2 s, it returns an error and the name is freed by the TTL.
+// answer in about 2 s, it returns an error and the name is freed by the TTL.
 func (l *Lease) Release() error {
 	l.end(ErrReleased)
 	if err := l.locker.release(l.name, l.holder); err != nil {
@@ -127,7 +127,7 @@ func (l *Lease) Release() error {
 // SwapNote replaces the name's note with next if it is still previous, and
 // returns the note as it then stands. It is safe to repeat after an error.
 func (l *Lease) SwapNote(ctx context.Context, previous, next string) (string, error) {
-	note, err := l.locker.store.SwapNote(ctx, l.name, l.holder, previous, next)
+	note, err := ask(ctx, func() (string, error) { return l.locker.store.SwapNote(ctx, l.name, l.holder, previous, next) })
 	if errors.Is(err, ErrLost) {
 		l.lose(err)
 	}
