@@ -30,7 +30,7 @@ func TestSQLStoreConforms(t *testing.T) {
 
 func TestRedisStoreConforms(t *testing.T) {
 	t.Parallel()
-	_, store := redisStore(t)
+	store := redisStore(t)
 	locktest.TestStore(t, store)
 }
 

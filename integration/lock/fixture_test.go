@@ -76,6 +76,7 @@ func (d database) connect(t *testing.T) *sqlx.DB {
 	t.Helper()
 	db, err := sqlx.Open(d.driver, d.dsn)
 	must(t, err)
+	db.SetMaxIdleConns(8) // PostgreSQL's logins are slow under the race detector.
 	t.Cleanup(func() { db.Close() })
 	return db
 }
@@ -89,10 +90,10 @@ func (d database) open(t *testing.T) (*sqlx.DB, *sqllock.Store) {
 	return db, store
 }
 
-func redisStore(t *testing.T) (*redis.Client, lock.Store) {
+func redisStore(t *testing.T) lock.Store {
 	client := redis.NewClient(&redis.Options{Addr: redisServer.Addr})
 	t.Cleanup(func() { client.Close() })
-	return client, redislock.New(client)
+	return redislock.New(client)
 }
 
 func newLocker(t *testing.T, store lock.Store, ttl time.Duration) *lock.Locker {
@@ -120,9 +121,9 @@ func bounded(t *testing.T) context.Context {
 	return ctx
 }
 
-func exec(t *testing.T, db *sqlx.DB, statement string, args ...any) {
+func exec(t *testing.T, db *sqlx.DB, statement string) {
 	t.Helper()
-	_, err := db.ExecContext(bounded(t), db.Rebind(statement), args...)
+	_, err := db.ExecContext(bounded(t), statement)
 	must(t, err)
 }
 
