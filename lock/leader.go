@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -25,6 +26,7 @@ type Leader struct {
 	started, leading atomic.Bool
 	resign           context.CancelCauseFunc
 	done             chan struct{}
+	failure          error // of the work that a stop ended; read after done
 }
 
 // Elect returns this replica's candidate for the name. Whenever it holds the
@@ -77,13 +79,28 @@ func (l *Leader) campaign(ctx context.Context) {
 			defer l.leading.Store(false)
 			return <-guard.Go(func() error { return l.work(ctx, lease) })
 		})
-		if err != nil && !errors.Is(err, ErrStopping) && !errors.Is(err, context.Canceled) {
-			logger.Error("the leader's work failed", "error", err, "stack", guard.Stack(err))
+		switch {
+		case err == nil || ctx.Err() != nil && onlyCancellation(err):
+		case ctx.Err() != nil:
+			l.failure = err
+		default:
+			logger.Error("the leader's work failed", "error", err, guard.Stack(err))
 		}
 		if !wait.Sleep(ctx, time.Second) {
 			return
 		}
 	}
+}
+
+// onlyCancellation reports whether err says no more than that the work was told to stop.
+func onlyCancellation(err error) bool {
+	if joined, ok := errors.AsType[interface {
+		error
+		Unwrap() []error
+	}](err); ok {
+		return !slices.ContainsFunc(joined.Unwrap(), func(err error) bool { return !onlyCancellation(err) })
+	}
+	return errors.Is(err, context.Canceled) || errors.Is(err, ErrStopping)
 }
 
 // Stop implements [lifecycle.Component]. Work that does not return keeps its
@@ -92,6 +109,7 @@ func (l *Leader) Stop(b lifecycle.Budget) (lifecycle.Summary, error) {
 	l.resign(ErrStopping)
 	select {
 	case <-l.done:
+		return lifecycle.Summary{Committed: true}, l.failure
 	case <-b.Leave.Done():
 	}
 	summary := lifecycle.Summary{Committed: true}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lastcall/lastcall/internal/wait"
@@ -19,6 +20,8 @@ type Lease struct {
 	grant  Grant
 	ctx    context.Context
 	cancel context.CancelCauseFunc
+	// failing is set while renewals fail, so that an outage is logged once.
+	failing atomic.Bool
 
 	mu sync.Mutex
 	// trustedUntil counts from when the last granted request was sent, so it
@@ -67,7 +70,7 @@ func (l *Lease) Err() error {
 
 func (l *Lease) lose(reason error) {
 	if l.end(fmt.Errorf("lock %q: %w", l.name, reason)) {
-		l.locker.logger.Error("lease lost", "lock", l.name, "token", l.Token(), "error", reason)
+		l.locker.logger.Error("another process may hold the lock now", "lock", l.name, "token", l.Token(), "error", reason)
 	}
 }
 
@@ -90,14 +93,14 @@ func (l *Lease) renew() {
 	// The limit leaves time for a second try, on another connection.
 	ctx, cancel := context.WithTimeout(l.ctx, ttl/3)
 	defer cancel()
-	err := tell(ctx, func() error { return l.locker.store.Renew(ctx, l.name, l.holder, ttl) })
+	err := wait.Tell(ctx, func() error { return l.locker.store.Renew(ctx, l.name, l.holder, ttl) })
 	if errors.Is(err, ErrLost) {
 		l.lose(err)
 	}
 	if l.Err() != nil {
 		return
 	}
-	if err != nil {
+	if wasFailing := l.failing.Swap(err != nil); err != nil && !wasFailing {
 		l.locker.logger.Warn("cannot renew a lease; retrying", "lock", l.name, "error", err)
 	}
 	l.mu.Lock()
@@ -127,7 +130,7 @@ func (l *Lease) Release() error {
 // SwapNote replaces the name's note with next if it is still previous, and
 // returns the note as it then stands. It is safe to repeat after an error.
 func (l *Lease) SwapNote(ctx context.Context, previous, next string) (string, error) {
-	note, err := ask(ctx, func() (string, error) { return l.locker.store.SwapNote(ctx, l.name, l.holder, previous, next) })
+	note, err := wait.Ask(ctx, func() (string, error) { return l.locker.store.SwapNote(ctx, l.name, l.holder, previous, next) })
 	if errors.Is(err, ErrLost) {
 		l.lose(err)
 	}

@@ -60,7 +60,7 @@ func TestLeaseRenewsItselfUntilReleased(t *testing.T) {
 		stop()
 		time.Sleep(time.Hour)
 		store.Fail(errors.New("a short outage"))
-		time.Sleep(ttl / 2)
+		time.Sleep(ttl/2 - time.Millisecond) // from the worst moment, just as a renewal is due
 		store.Fail(nil)
 		time.Sleep(time.Hour)
 		if _, err := locker.Try(t.Context(), "a"); !errors.Is(err, lock.ErrHeld) || first.Err() != nil {
@@ -198,6 +198,21 @@ func TestStuckLeaderIsReportedAndKeepsItsLease(t *testing.T) {
 		}
 		if _, err := locker.Try(t.Context(), "relay"); !errors.Is(err, lock.ErrHeld) {
 			t.Errorf("Try gave %v", err)
+		}
+	})
+}
+
+func TestLeaderThatFailsWhileStoppingFailsTheStop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		unflushed := errors.New("unflushed")
+		err := newLocker(new(locktest.Store)).Elect("relay", func(ctx context.Context, _ *lock.Lease) error {
+			<-ctx.Done()
+			return errors.Join(ctx.Err(), unflushed)
+		}).Run(ctx)
+		if !errors.Is(err, unflushed) {
+			t.Errorf("got %v", err)
 		}
 	})
 }

@@ -66,7 +66,8 @@ func CheckName(name string) error {
 	return nil
 }
 
-// Try acquires the name, or returns [ErrHeld]. ctx bounds only this call.
+// Try acquires the name, or returns [ErrHeld]. ctx bounds only this call, but
+// for up to 2 s spent undoing a grant whose answer did not come.
 func (l *Locker) Try(ctx context.Context, name string) (*Lease, error) {
 	if err := CheckName(name); err != nil {
 		return nil, err
@@ -74,7 +75,7 @@ func (l *Locker) Try(ctx context.Context, name string) (*Lease, error) {
 	holder, sent := rand.Text(), time.Now()
 	limit, cancel := context.WithTimeout(ctx, l.ttl/2)
 	defer cancel()
-	grant, err := ask(limit, func() (Grant, error) { return l.store.Acquire(limit, name, holder, l.ttl) })
+	grant, err := wait.Ask(limit, func() (Grant, error) { return l.store.Acquire(limit, name, holder, l.ttl) })
 	if err == nil && time.Since(sent) >= trusted(l.ttl) {
 		err = errors.New("the grant came too late to be trusted")
 	}
@@ -93,7 +94,7 @@ const releaseTimeout = 2 * time.Second
 func (l *Locker) release(name, holder string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), releaseTimeout)
 	defer cancel()
-	return tell(ctx, func() error { return l.store.Release(ctx, name, holder) })
+	return wait.Tell(ctx, func() error { return l.store.Release(ctx, name, holder) })
 }
 
 // Wait acquires the name as soon as it is free, waiting out store failures too,

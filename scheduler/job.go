@@ -85,8 +85,12 @@ type TxStore[Tx any] interface {
 
 // InTx runs work in a transaction that also records the tick as complete, so
 // its writes take effect exactly once, under SIGKILL and freezes too. store must
-// be the scheduler's own. work is called again after a deadlock, and must not commit tx.
+// be the scheduler's own. The result must be the whole job. work is called again
+// after a deadlock or a lock timeout, up to ten times, and must not commit tx.
 func InTx[Tx any](store TxStore[Tx], work func(ctx context.Context, tx Tx, run Run) error) Func {
+	if work == nil {
+		return nil
+	}
 	return func(ctx context.Context, run Run) error {
 		return store.Transact(ctx, func(tx Tx) error {
 			if err := work(ctx, tx, run); err != nil || run.completion == nil { // a test may call the Func itself

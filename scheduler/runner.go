@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,12 +23,19 @@ type runner struct {
 	// record is the newest that this replica has seen, and note the text that the store had under the lease.
 	record record
 	note   string
+	// ahead is set while the store lacks something that record has, such as the end of the run in unrecorded.
+	ahead      bool
+	unrecorded lifecycle.Work
+	// lastDropped is the first tick of the last stretch that was logged as dropped.
+	lastDropped time.Time
 }
 
 func (r *runner) loop() {
 	for refusals := 0; r.claiming.Err() == nil; {
-		if idle := r.untilWork(); idle > 0 {
+		now := r.clock.now()
+		if idle := r.untilWork(now); idle > 0 {
 			refusals = 0
+			r.logDropped(now)
 			wait.Sleep(r.claiming, min(idle, clockInterval))
 			continue
 		}
@@ -48,17 +56,29 @@ func (r *runner) loop() {
 	}
 }
 
-// learn takes in a stored record, unless the store has lost what this replica saw before.
+// learn takes in a stored record, unless the store lacks what this replica has seen.
 func (r *runner) learn(stored record) {
-	if !stored.Done.Before(r.record.Done) {
+	if r.ahead = stored.Done.Before(r.record.Done); !r.ahead {
 		r.record = stored
+		r.closeRun(r.unrecorded, func(*lifecycle.Summary) {})
+		r.unrecorded = lifecycle.Work{}
+	}
+}
+
+// logDropped reports ticks before the given time that the job's policy passes over.
+func (r *runner) logDropped(before time.Time) {
+	first := r.job.next(r.record.Done)
+	if r.record.Claim == nil && first.Before(before) && !first.Equal(r.lastDropped) {
+		r.lastDropped = first
+		r.logger.Warn("ticks were missed and will not run", "first", first, "before", before)
 	}
 }
 
 // untilWork returns how long the job needs nothing from the store.
-func (r *runner) untilWork() time.Duration {
-	now := r.clock.now()
+func (r *runner) untilWork(now time.Time) time.Duration {
 	switch c := r.record.Claim; {
+	case r.ahead:
+		return 0
 	case c != nil:
 		return c.RetryAt.Sub(now)
 	case r.record.Done.IsZero() || !r.job.due(r.record, r.upSince, now).IsZero():
@@ -74,6 +94,7 @@ func (r *runner) untilWork() time.Duration {
 
 // turn takes the lease and does the one thing that the stored record then calls for.
 func (r *runner) turn() error {
+	asked := time.Now()
 	lease, err := r.locker.Try(r.claiming, r.job.lockName)
 	if err != nil {
 		return err
@@ -83,27 +104,25 @@ func (r *runner) turn() error {
 			r.logger.Warn("cannot release the job's lease", "error", err)
 		}
 	}()
-	r.clock.observe(lease.Grant().Time)
+	r.clock.observe(lease.Grant().Time, asked)
 	if err := r.adopt(lease.Grant().Note); err != nil {
 		return err
 	}
-	if r.untilWork() > 0 || r.claiming.Err() != nil {
+	if r.ahead {
+		return r.save(lease, r.record)
+	}
+	now := r.clock.now()
+	if r.untilWork(now) > 0 || r.claiming.Err() != nil {
 		return nil
 	}
 
-	now := r.clock.now()
 	var c claim
 	switch previous := r.record.Claim; {
 	case r.record.Done.IsZero(): // a new job does not fire for the past
 		return r.save(lease, record{Done: r.upSince})
 	case previous == nil:
 		c = claim{Instant: r.job.due(r.record, r.upSince, now).UTC(), Started: now}
-		if c.Instant.IsZero() { // it has just become too late
-			return nil
-		}
-		if first := r.job.next(r.record.Done); first.Before(c.Instant) {
-			r.logger.Warn("ticks were missed and will not run", "first", first, "resuming_at", c.Instant)
-		}
+		r.logDropped(c.Instant)
 	case !previous.RetryAt.IsZero():
 		c = *previous
 	case r.job.AtMostOnce || previous.Takeovers >= maxTakeovers:
@@ -147,43 +166,51 @@ func (r *runner) save(lease *lock.Lease, next record) error {
 func (r *runner) attempt(lease *lock.Lease, c claim) error {
 	work := lifecycle.Work{Job: r.job.Name, Instant: c.Instant}
 	claimed := r.record.withClaim(c)
-	if err := r.save(lease, claimed); err != nil {
+	r.setOpen(work, false)
+	if err := r.save(lease, claimed); err != nil { // it may have been stored all the same
+		r.closeRun(work, func(s *lifecycle.Summary) { s.Interrupted = append(s.Interrupted, work) })
 		return err
 	}
 	if r.note != claimed.note() { // an earlier transaction's commit has only just landed
+		r.closeRun(work, func(*lifecycle.Summary) {})
 		return nil
 	}
 
 	r.setOpen(work, true)
-	interrupted, err := r.call(lease, claimed)
+	cutShort, failure := r.call(lease, claimed)
 	r.setOpen(work, false)
 	logger, now := r.logger.With("instant", c.Instant, "attempt", c.Attempts), r.clock.now()
+	reason := safetext.Error(failure, maxErrorText)
 	var next record
-	var reason string
-	if err != nil {
-		reason = safetext.Error(err, maxErrorText)
-	}
 	switch c.Failures++; {
-	case err == nil:
+	case failure == nil:
 		next = claimed.ended(now, lease.Token(), "")
-	case interrupted:
-		logger.Warn("the run was cut short", "error", reason)
-		r.closeRun(work, func(s *lifecycle.Summary) { s.Interrupted = append(s.Interrupted, work) })
+	case cutShort != nil:
+		r.cutShort(logger, work, cutShort, reason)
 		return nil
 	case c.Failures <= r.job.Retries:
 		c.RetryAt = now.Add(wait.Backoff(time.Second, time.Minute, c.Failures))
-		logger.Warn("the run failed and will be retried", "error", reason, "stack", guard.Stack(err))
 		next = claimed.withClaim(c)
 	default:
-		logger.Error("the run failed", "error", reason, "stack", guard.Stack(err))
 		next = claimed.ended(now, lease.Token(), "failed: "+reason)
 	}
 
-	if err := r.save(lease, next); err != nil {
-		logger.Error("the end of the run was not recorded, so it may be taken over", "error", err)
-		r.closeRun(work, func(s *lifecycle.Summary) { s.Uncommitted = append(s.Uncommitted, work) })
-		// This replica knows better than the store, and its next record will say so.
-		r.learn(next)
+	err := r.save(lease, next)
+	switch {
+	case failure == nil:
+	case err != nil: // the lease is gone, which may be why it failed
+		r.cutShort(logger, work, err, reason)
+		return err
+	case r.note != next.note():
+		logger.Warn("the run returned an error, but its transaction had committed", "error", reason, guard.Stack(failure))
+	case next.Claim != nil:
+		logger.Warn("the run failed and will be retried", "error", reason, guard.Stack(failure))
+	default:
+		logger.Error("the run failed", "error", reason, guard.Stack(failure))
+	}
+	if err != nil {
+		logger.Error("the end of the run is not recorded yet; another replica may take it over", "error", err)
+		r.record, r.unrecorded, r.ahead = next, work, true
 		return err
 	}
 	r.closeRun(work, func(s *lifecycle.Summary) {
@@ -196,10 +223,16 @@ func (r *runner) attempt(lease *lock.Lease, c claim) error {
 	return nil
 }
 
-// call runs the job's code, and reports whether a stop or a lost lease cut it short.
-func (r *runner) call(lease *lock.Lease, claimed record) (interrupted bool, err error) {
+// cutShort leaves the claim as it is, for a takeover.
+func (r *runner) cutShort(logger *slog.Logger, work lifecycle.Work, cause error, reason string) {
+	logger.Warn("the run was cut short", "cause", cause, "error", reason)
+	r.closeRun(work, func(s *lifecycle.Summary) { s.Interrupted = append(s.Interrupted, work) })
+}
+
+// call runs the job's code, and also returns the stop or the loss of the lease that cut it short, if any.
+func (r *runner) call(lease *lock.Lease, claimed record) (cutShort, err error) {
 	if err := lease.Err(); err != nil {
-		return true, err
+		return err, err
 	}
 	held, release := wait.Either(r.working, lease.Context())
 	defer release()
@@ -212,9 +245,9 @@ func (r *runner) call(lease *lock.Lease, claimed record) (interrupted bool, err 
 	err = <-guard.Go(func() error { return r.job.Run(ctx, run) })
 	cause := context.Cause(ctx)
 	if err != nil && errors.Is(cause, ErrTimeout) {
-		return lease.Err() != nil, fmt.Errorf("timed out after %v: %w", r.job.Timeout, err)
+		return lease.Err(), fmt.Errorf("timed out after %v: %w", r.job.Timeout, err)
 	}
-	return cause != nil || lease.Err() != nil, err
+	return cmp.Or(lease.Err(), cause), err
 }
 
 func (r *runner) setOpen(work lifecycle.Work, running bool) {

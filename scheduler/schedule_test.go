@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 	_ "time/tzdata"
 )
@@ -29,7 +30,9 @@ func TestTicks(t *testing.T) {
 		{"0 */5 * * * ?", "", "2026-01-01T00:03:00Z", []string{"01-01 00:05 +0000", "01-01 00:10 +0000"}},
 		{"  0 9\t* * Mon-FRI\r\n", "Asia/Kolkata", "2026-01-02T04:00:00Z", []string{"01-05 09:00 +0530"}},
 		{"@Weekly", "", "2026-01-01T00:00:00Z", []string{"01-04 00:00 +0000"}},
-		{"@every 7m", newYork, "1970-01-01T00:08:30Z", []string{"12-31 19:14 -0500", "12-31 19:21 -0500"}},
+		{"@every 7m", "", "1970-01-01T00:08:30Z", []string{"01-01 00:14 +0000", "01-01 00:21 +0000"}},
+		{"0 0 * * 2,7", "", "2026-01-01T00:00:00Z", []string{"01-04 00:00 +0000", "01-06 00:00 +0000"}},
+		{"0 0 0 ? * SAT-SUN", "", "2026-01-01T00:00:00Z", []string{"01-03 00:00 +0000", "01-04 00:00 +0000", "01-10 00:00 +0000"}},
 		{"0 0 29 2 *", newYork, "2040-12-31T12:00:00Z", []string{"02-29 00:00 -0500"}},
 		{"30 2 * * *", newYork, "2026-03-07T00:00:00Z", []string{"03-07 02:30 -0500", "03-08 03:00 -0400", "03-09 02:30 -0400"}},
 		{"0,30 2,3 * * *", newYork, "2026-03-08T00:00:00Z", []string{"03-08 03:00 -0400", "03-08 03:30 -0400", "03-09 02:00 -0400"}},
@@ -81,4 +84,19 @@ func TestLongOutageIsSearchedFromItsEnd(t *testing.T) {
 	if got := counted.oldestOfLast(100, time.Time{}, now); !got.Equal(now.Add(-99*time.Second)) || calls > 500 {
 		t.Errorf("got %v after %d calls", got, calls)
 	}
+}
+
+func TestSlowAnswerDoesNotSetTheClockBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var c clock
+		asked := time.Now()
+		c.observe(asked, asked)
+		time.Sleep(5 * time.Second)
+		if c.observe(asked, asked); !c.now().Equal(time.Now()) {
+			t.Errorf("it is %v behind", time.Since(c.now()))
+		}
+		if c.observe(asked, time.Now()); !c.now().Equal(asked) {
+			t.Error("it did not follow a store whose clock stepped back")
+		}
+	})
 }

@@ -141,11 +141,17 @@ func (s *Scheduler) read(ctx context.Context, jobs ...*job) ([]record, error) {
 	for i, j := range jobs {
 		names[i] = j.lockName
 	}
-	notes, now, err := s.store.Notes(ctx, names...)
+	asked := time.Now()
+	var notes []string
+	var now time.Time
+	err := wait.Tell(ctx, func() (err error) {
+		notes, now, err = s.store.Notes(ctx, names...)
+		return err
+	})
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the lock store: %w", err)
 	}
-	s.clock.observe(now)
+	s.clock.observe(now, asked)
 	records := make([]record, len(jobs))
 	for i, note := range notes {
 		if records[i], err = parseRecord(note); err != nil {

@@ -63,10 +63,10 @@ func TestDaylightSavingDaysHaveTheRightRuns(t *testing.T) {
 
 func TestWeeklyJobSurvivesDailyRestarts(t *testing.T) {
 	inWorld(t, func(w *world) {
-		for d := range time.Duration(10) { // no replica is up at midnight
-			w.sleepUntil(d*day + time.Hour)
+		for _, midnight := range steps(0, day, 10) { // when no replica is up
+			w.sleepUntil(midnight + time.Hour)
 			r := w.start(scheduler.Job{Name: "weekly", Schedule: "@weekly", Run: w.note})
-			w.sleepUntil(d*day + 23*time.Hour)
+			w.sleepUntil(midnight + 23*time.Hour)
 			_ = r.stop()
 		}
 		w.expectRuns(1*day, 8*day)
@@ -276,25 +276,56 @@ func TestVersion1RecordOpens(t *testing.T) {
 
 func TestBadJobsAreRefusedByName(t *testing.T) {
 	for want, job := range map[string]scheduler.Job{
-		"expected 5 to 6 fields": {Schedule: "* * *"},
-		"above maximum":          {Schedule: "61 * * * *"},
-		"empty":                  {},
-		"never fires":            {Schedule: "0 0 30 2 *"},
-		"whole number":           {Schedule: "@every 1500ms"},
-		"missing unit":           {Schedule: "@every 5"},
-		"time zone in Zone":      {Schedule: "TZ=UTC"},
-		"make one of them ?":     {Schedule: "0 0 9 1-7 * MON"},
-		`Zone "Mars/Olympus"`:    {Schedule: "@daily", Zone: "Mars/Olympus"},
-		"Zone is Local":          {Schedule: "@daily", Zone: "Local"},
-		"rules out Retries":      {Schedule: "@daily", AtMostOnce: true, Retries: 1},
-		"Missed is":              {Schedule: "@daily", Missed: "some"},
-		"MaxCatchUp needs":       {Schedule: "@daily", MaxCatchUp: 5},
-		"Timeout is 30ns":        {Schedule: "@daily", Timeout: 30},
+		"expected 5 to 6 fields":  {Schedule: "* * *"},
+		`minute is "61"`:          {Schedule: "61 * * * *"},
+		"empty":                   {},
+		"never fires":             {Schedule: "0 0 30 2 *"},
+		"whole number":            {Schedule: "@every 1500ms"},
+		"units s, m or h":         {Schedule: "@every 5"},
+		"time zone in Zone":       {Schedule: "TZ=UTC"},
+		"step of 90":              {Schedule: "*/90 * * * *"},
+		"needs 6 fields":          {Schedule: "0 0 12 * ?"},
+		"others as either":        {Schedule: "0 0 */2 * MON"},
+		`day of the month is "l"`: {Schedule: "0 0 0 L * ?"},
+		"whatever the Zone":       {Schedule: "@every 24h", Zone: "Asia/Tokyo"},
+		"make one of them *":      {Schedule: "0 0 9 1-7 * MON"},
+		`Zone "Mars/Olympus"`:     {Schedule: "@daily", Zone: "Mars/Olympus"},
+		"Zone is Local":           {Schedule: "@daily", Zone: "Local"},
+		"rules out Retries":       {Schedule: "@daily", AtMostOnce: true, Retries: 1},
+		"Missed is":               {Schedule: "@daily", Missed: "some"},
+		"MaxCatchUp needs":        {Schedule: "@daily", MaxCatchUp: 5},
+		"Timeout is 30ns":         {Schedule: "@daily", Timeout: 30},
 	} {
 		job.Name, job.Run = "nightly", func(context.Context, scheduler.Run) error { return nil }
 		_, err := scheduler.New(new(locktest.Store), scheduler.Config{Service: "s", Jobs: []scheduler.Job{job}})
 		if err == nil || !strings.Contains(err.Error(), `job "nightly"`) || !strings.Contains(err.Error(), want) {
 			t.Errorf("want %q, got %v", want, err)
 		}
+	}
+}
+
+func TestRunThatEndsInAnOutageIsRecordedAfterIt(t *testing.T) {
+	for _, recovers := range []bool{true, false} {
+		inWorld(t, func(w *world) {
+			job := scheduler.Job{Name: "job", Schedule: "@daily", Run: func(ctx context.Context, run scheduler.Run) error {
+				w.store.Fail(errors.New("down"))
+				return w.note(ctx, run)
+			}}
+			r := w.start(job)
+			w.sleepUntil(day + time.Hour)
+			if !recovers {
+				if err := r.stop(); err == nil || !strings.Contains(err.Error(), `not committed "job"`) {
+					w.Errorf("got %v", err)
+				}
+				return
+			}
+			w.store.Fail(nil)
+			time.Sleep(time.Minute)
+			if err := r.stop(); err != nil {
+				w.Error(err)
+			}
+			w.start(job)
+			w.expectRuns(day)
+		})
 	}
 }

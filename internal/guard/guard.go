@@ -4,6 +4,7 @@ package guard
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"runtime/debug"
 )
 
@@ -15,12 +16,12 @@ type Panic struct {
 
 func (p *Panic) Error() string { return fmt.Sprintf("panic: %v", p.Value) }
 
-// Stack returns where err's panic happened, or "" if it was none.
-func Stack(err error) string {
+// Stack returns, for a log line, where err's panic happened. If it was none, slog leaves the attribute out.
+func Stack(err error) slog.Attr {
 	if p, ok := errors.AsType[*Panic](err); ok {
-		return p.Stack
+		return slog.String("stack", p.Stack)
 	}
-	return ""
+	return slog.Attr{}
 }
 
 // Go calls f in a goroutine, which the caller may leave behind. A panic or runtime.Goexit becomes its error.

@@ -10,13 +10,13 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/lastcall/lastcall/internal/sqldb"
+	"github.com/lastcall/lastcall/internal/wait"
 	"github.com/lastcall/lastcall/lock"
 )
 
 // Fence returns an error that matches [lock.ErrLost] unless lease is the newest
 // of its name that this database has seen; roll tx back then. After nil, no newer
 // holder gets past its own Fence, or acquires from this store, until tx ends.
-// Above read committed, a former holder may get a serialization failure instead.
 //
 // The database sees a lease of its own when it is granted, and one from another
 // store, such as Redis, at that lease's first Fence. Fence may come anywhere in
@@ -89,27 +89,15 @@ func (s *Store) sweep() {
 	}
 }
 
-// Transact runs do in a read-committed transaction, and again after a deadlock.
-// It is for scheduler.InTx, with [Store.SwapNoteIn].
+// Transact runs do in a read-committed transaction, and up to ten times more
+// after a deadlock or a lock timeout. It is for scheduler.InTx, with [Store.SwapNoteIn].
 func (s *Store) Transact(ctx context.Context, do func(*sqlx.Tx) error) error {
-	err := s.db.Retry(ctx, func() error { return s.db.Transact(ctx, sql.LevelReadCommitted, do) })
-	if refused, ok := errors.AsType[refusedSwap](err); ok {
-		// A swap that changes nothing ends the lease if its own store says that it
-		// is lost, so that the run counts as cut short and not as failed.
-		_, _ = refused.lease.SwapNote(ctx, refused.note, refused.note)
+	for conflicts := 1; ; conflicts++ {
+		err := s.db.Transact(ctx, sql.LevelReadCommitted, do)
+		if !sqldb.Conflict(err) || conflicts > 10 || !wait.Sleep(ctx, wait.Backoff(5*time.Millisecond, time.Second, conflicts)) {
+			return err
+		}
 	}
-	return err
-}
-
-type refusedSwap struct {
-	lease *lock.Lease
-	note  string
-}
-
-func (e refusedSwap) Unwrap() error { return lock.ErrLost }
-
-func (e refusedSwap) Error() string {
-	return fmt.Sprintf("lock %q: %v, or is not from this store", e.lease.Name(), lock.ErrLost)
 }
 
 // SwapNoteIn changes the note of a lease from this store as the last statement
@@ -124,7 +112,7 @@ func (s *Store) SwapNoteIn(ctx context.Context, tx *sqlx.Tx, lease *lock.Lease, 
 	rows, err := sqldb.Change(ctx, tx, s.db.Dialect.SQL("UPDATE lastcall_leases SET note = ? WHERE name = ? AND token = ? AND expires_at > {now} AND note = ?"),
 		next, lease.Name(), lease.Token(), previous)
 	if err == nil && rows == 0 {
-		err = refusedSwap{lease, previous}
+		err = fmt.Errorf("lock %q: %w, or is not from this store", lease.Name(), lock.ErrLost)
 	}
 	return err
 }

@@ -1,4 +1,4 @@
-package lock
+package wait
 
 import (
 	"context"
@@ -9,9 +9,9 @@ import (
 // merely busy answer, so that a release does not overtake the grant that it undoes.
 const grace = 250 * time.Millisecond
 
-// ask calls the store, and abandons the call if it outlasts ctx. Some clients,
+// Ask calls a store, and abandons the call if it outlasts ctx. Some clients,
 // such as lib/pq and by default go-redis, ignore ctx while a server is silent.
-func ask[T any](ctx context.Context, call func() (T, error)) (T, error) {
+func Ask[T any](ctx context.Context, call func() (T, error)) (T, error) {
 	var answer, none T
 	done := make(chan error, 1)
 	go func() {
@@ -32,8 +32,8 @@ func ask[T any](ctx context.Context, call func() (T, error)) (T, error) {
 	}
 }
 
-// tell is [ask] for a call without an answer.
-func tell(ctx context.Context, call func() error) error {
-	_, err := ask(ctx, func() (struct{}, error) { return struct{}{}, call() })
+// Tell is [Ask] for a call without an answer.
+func Tell(ctx context.Context, call func() error) error {
+	_, err := Ask(ctx, func() (struct{}, error) { return struct{}{}, call() })
 	return err
 }
