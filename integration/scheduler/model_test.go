@@ -113,14 +113,14 @@ func linearizable(calls []record.Event) porcupine.CheckResult {
 }
 
 func TestModelAcceptsOnlyWhatALeaseAllows(t *testing.T) {
-	call := func(ms time.Duration, kind record.Kind, holder string, outcome record.Outcome, token int64) record.Event {
-		at := ms * time.Millisecond
+	call := func(ms int, kind record.Kind, holder string, outcome record.Outcome, token int64) record.Event {
+		at := time.Duration(ms) * time.Millisecond
 		return record.Event{Kind: kind, Holder: holder, Outcome: outcome, Token: token, Since: at, At: at + time.Millisecond}
 	}
-	grant := func(ms time.Duration, holder string, token int64) record.Event {
+	grant := func(ms int, holder string, token int64) record.Event {
 		return call(ms, record.Acquire, holder, record.Granted, token)
 	}
-	release := func(ms time.Duration, holder string) record.Event {
+	release := func(ms int, holder string) record.Event {
 		return call(ms, record.Release, holder, record.Granted, 0)
 	}
 	for name, c := range map[string]struct {
