@@ -127,16 +127,24 @@ type pairFunc func(ctx context.Context, name string) error
 func uncontendedCase() benchCase {
 	return benchCase{
 		name:  "lock/uncontended",
-		about: "One goroutine acquires and releases one name on Redis for a second. Both use " + redisSettings,
+		about: "One goroutine acquires and releases one name on Redis for a second. The client is go-redis with ContextTimeoutEnabled, as the manual advises; the server has no persistence.",
 		contenders: []contender{{
 			name:     "lastcall",
 			settings: "Try and Release, with the defaults. Each lease has a fencing token and renews itself.",
-			measure:  measurePairs(lastcallPair),
+			measure:  measurePairs(lastcallPair, true),
 		}, {
 			name: "redsync",
 			settings: moduleVersion("github.com/go-redsync/redsync/v4") +
 				", TryLockContext and UnlockContext on a new Mutex, with the defaults and one server. No token and no renewal.",
-			measure: measurePairs(redsyncPair),
+			measure: measurePairs(redsyncPair, true),
+		}, {
+			name:     "lastcall-default-client",
+			settings: "Without ContextTimeoutEnabled, so each call runs in a goroutine that can be left behind.",
+			measure:  measurePairs(lastcallPair, false),
+		}, {
+			name:     "redsync-default-client",
+			settings: "Without ContextTimeoutEnabled.",
+			measure:  measurePairs(redsyncPair, false),
 		}},
 		metrics: []metric{pairRate},
 		targets: []target{{
@@ -171,12 +179,13 @@ func redsyncPair(client *redis.Client) (pairFunc, error) {
 }
 
 // measurePairs reuses one name, so a release that did nothing fails the next acquisition.
-func measurePairs(prepare func(*redis.Client) (pairFunc, error)) func(context.Context, *env) (sample, error) {
+func measurePairs(prepare func(*redis.Client) (pairFunc, error), contextTimeouts bool) func(context.Context, *env) (sample, error) {
 	return func(ctx context.Context, e *env) (sample, error) {
-		client, err := newRedisClient(ctx, e)
+		server, err := redisServer(ctx, e)
 		if err != nil {
 			return nil, err
 		}
+		client := redis.NewClient(&redis.Options{Addr: server.Addr, ContextTimeoutEnabled: contextTimeouts})
 		defer client.Close()
 		pair, err := prepare(client)
 		if err != nil {

@@ -75,7 +75,7 @@ func (l *Locker) Try(ctx context.Context, name string) (*Lease, error) {
 	holder, sent := rand.Text(), time.Now()
 	limit, cancel := context.WithTimeout(ctx, l.ttl/2)
 	defer cancel()
-	grant, err := wait.Ask(limit, func() (Grant, error) { return l.store.Acquire(limit, name, holder, l.ttl) })
+	grant, err := ask(limit, l.store, func() (Grant, error) { return l.store.Acquire(limit, name, holder, l.ttl) })
 	if err == nil && time.Since(sent) >= trusted(l.ttl) {
 		err = errors.New("the grant came too late to be trusted")
 	}
@@ -94,7 +94,16 @@ const releaseTimeout = 2 * time.Second
 func (l *Locker) release(name, holder string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), releaseTimeout)
 	defer cancel()
-	return wait.Tell(ctx, func() error { return l.store.Release(ctx, name, holder) })
+	_, err := ask(ctx, l.store, func() (any, error) { return nil, l.store.Release(ctx, name, holder) })
+	return err
+}
+
+// ask makes a call whose context has a deadline.
+func ask[T any](ctx context.Context, store Store, call func() (T, error)) (T, error) {
+	if s, ok := store.(interface{ HeedsDeadlines() bool }); ok && s.HeedsDeadlines() {
+		return call()
+	}
+	return wait.Ask(ctx, call)
 }
 
 // Wait acquires the name as soon as it is free, waiting out store failures too,

@@ -10,6 +10,10 @@ import (
 //
 // Each method is atomic, and judges expiry by the store's own clock. Names
 // compare byte for byte. A holder is a random text that stands for one grant.
+//
+// Calls run in a goroutine that can be left behind. A store whose calls always
+// return by their context's deadline can spare acquisitions and releases that
+// cost, with a method HeedsDeadlines() bool.
 type Store interface {
 	// Acquire grants the name for ttl, or returns [ErrHeld] while another
 	// holder's lease runs. It may be repeated for the same holder.

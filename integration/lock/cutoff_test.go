@@ -87,9 +87,11 @@ func TestAHolderCutOffFromItsDatabaseYields(t *testing.T) {
 
 func TestAHolderCutOffFromRedisYields(t *testing.T) {
 	t.Parallel()
-	var l link
-	direct := redisStore(t)
-	client := redis.NewClient(&redis.Options{Addr: l.to(t, redisServer.Addr)})
-	defer client.Close()
-	expectCutOffHolderYields(t, &l, redislock.New(client), direct)
+	for _, contextTimeouts := range []bool{false, true} {
+		var l link
+		direct := redisStore(t)
+		client := redis.NewClient(&redis.Options{Addr: l.to(t, redisServer.Addr), ContextTimeoutEnabled: contextTimeouts})
+		t.Cleanup(func() { _ = client.Close() })
+		expectCutOffHolderYields(t, &l, redislock.New(client), direct)
+	}
 }

@@ -27,6 +27,17 @@ var _ lock.Store = (*Store)(nil)
 // New returns a store on the client, which the caller keeps and closes after the last lease.
 func New(client redis.UniversalClient) *Store { return &Store{client} }
 
+// HeedsDeadlines reports whether the client has ContextTimeoutEnabled; see [lock.Store].
+func (s *Store) HeedsDeadlines() bool {
+	switch c := s.client.(type) {
+	case *redis.Client:
+		return c.Options().ContextTimeoutEnabled
+	case *redis.ClusterClient:
+		return c.Options().ContextTimeoutEnabled
+	}
+	return false
+}
+
 // Each script begins by reading the clock and the lease. ARGV[1] is the holder.
 // Times are in microseconds, which Lua's numbers hold exactly.
 const prelude = `
