@@ -41,7 +41,11 @@ type Claim struct {
 	lanes       map[uint64]*job
 	backingOff  map[*job]*time.Timer
 	deadLetters map[*job]error // with the error of the last write, if it failed
-	running     int
+	running     int            // messages
+
+	batch    []*job // forming
+	batchDue bool
+	linger   *time.Timer
 
 	held, heldBytes int // delivered and not settled
 	typicalSize     int
@@ -143,7 +147,7 @@ func (c *Claim) Deliver(messages []Message) (next int64) {
 	bytes := 0
 	for i := range messages {
 		j := spareJobs.Get().(*job)
-		j.message, j.claim, j.size = messages[i].Clone(), c, messages[i].size()
+		j.message, j.size = messages[i].Clone(), messages[i].size()
 		j.lane = c.laneOf(j.message.Key)
 		bytes += j.size
 		batch.push(j)
@@ -193,7 +197,7 @@ func (c *Claim) laneOf(key []byte) uint64 {
 
 // schedule enters the claim in the pool's rotation if it may have a message to run.
 func (c *Claim) schedule() {
-	if !c.scheduled && !c.waiting && c.state == active && (!c.ready.empty() || !c.fetched.empty() && !c.ledgerFull) {
+	if !c.scheduled && !c.waiting && (c.batchDue || c.state == active && (!c.ready.empty() || !c.fetched.empty() && !c.ledgerFull)) {
 		c.pool.enqueue(c)
 	}
 }
@@ -238,7 +242,7 @@ func (c *Claim) due(j *job) bool {
 	if inherited.NextTry.IsZero() {
 		return true
 	}
-	j.attempts, j.failures = inherited.Attempts, inherited.Attempts
+	j.attempts, j.failures, j.alone = inherited.Attempts, inherited.Attempts, true
 	c.backOff(j, time.Until(inherited.NextTry))
 	return false
 }

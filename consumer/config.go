@@ -17,7 +17,7 @@ type Config struct {
 	Group string
 	// Topics are the topics to consume. At least one is required.
 	Topics []Topic
-	// Middleware wraps every topic's handler. The first is the outermost.
+	// Middleware wraps every topic's Handler. The first is the outermost. It cannot be combined with a [Batch].
 	Middleware []Middleware
 	// StopTimeout bounds the stop under [Consumer.Run]. Under a lifecycle.App,
 	// the app's budget applies instead. Default: 20 s. At least 1 s.
@@ -26,12 +26,13 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// Topic says how one topic is consumed. Only Name and Handler are required.
+// Topic says how one topic is consumed. Name, and either Handler or Batch, are required.
 type Topic struct {
 	Name    string
 	Handler Handler
+	Batch   Batch
 	// Concurrency is the most handlers that run at once for this topic in this
-	// process, over all its partitions. Default: 64. At most 100,000.
+	// process, over all its partitions. Default: 64, or 8 batches. At most 100,000.
 	Concurrency int
 	// Ordering defaults to [OrderByKey].
 	Ordering Ordering
@@ -112,7 +113,15 @@ func (c Config) resolve() (Config, error) {
 		require(t.Name != "", "Topics[%d] has no Name", i)
 		require(t.Name == "" || !seen[t.Name], "topic %q is listed twice", t.Name)
 		seen[t.Name] = true
-		require(t.Handler != nil, "topic %q has no Handler", t.Name)
+		require(t.Handler != nil || t.batched(), "topic %q has no Handler", t.Name)
+		require(t.batched() || t.Batch.Size == 0 && t.Batch.Linger == 0, "topic %q: Batch has settings but no Handler", t.Name)
+		if t.batched() {
+			require(t.Handler == nil, "topic %q has both a Handler and a Batch", t.Name)
+			require(len(c.Middleware) == 0, "topic %q: Middleware cannot wrap a Batch; wrap the other topics' handlers directly", t.Name)
+			require(t.Ordering != OrderByPartition, "topic %q: with Ordering partition, every batch would have one message", t.Name)
+			require(t.Batch.Size > 0 && t.Batch.Size <= maxBatchSize, "topic %q: Batch.Size is %d; it must be from 1 to %d", t.Name, t.Batch.Size, maxBatchSize)
+			require(t.Batch.Linger > 0, "topic %q: Batch.Linger is %v; it must be positive", t.Name, t.Batch.Linger)
+		}
 		require(t.Concurrency > 0 && t.Concurrency <= maxConcurrency,
 			"topic %q: Concurrency is %d; it must be from 1 to %d", t.Name, t.Concurrency, maxConcurrency)
 		require(slices.Contains([]Ordering{OrderByKey, OrderByPartition, OrderNone}, t.Ordering),
@@ -141,6 +150,11 @@ func (c Config) deadLettersReturn(t Topic) bool {
 }
 
 func (t *Topic) setDefaults() {
+	if t.batched() {
+		t.Concurrency = cmp.Or(t.Concurrency, 8)
+		t.Batch.Size = cmp.Or(t.Batch.Size, 500)
+		t.Batch.Linger = cmp.Or(t.Batch.Linger, 10*time.Millisecond)
+	}
 	t.Concurrency = cmp.Or(t.Concurrency, 64)
 	t.Ordering = cmp.Or(t.Ordering, OrderByKey)
 	t.Timeout = cmp.Or(t.Timeout, time.Minute)

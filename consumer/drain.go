@@ -77,7 +77,11 @@ func (c *Consumer) drain(claims []*Claim, b lifecycle.Budget) (lifecycle.Summary
 	})
 	phase("drain", func() {
 		await(b.Work, func(c *Claim) <-chan struct{} { return c.idle })
-		each(func(c *Claim) { c.endWork(ErrDrainDeadline) })
+		each(func(c *Claim) {
+			c.endWork(ErrDrainDeadline)
+			c.dropBatch()
+			c.signalProgress()
+		})
 		await(b.Settle, func(c *Claim) <-chan struct{} { return c.idle })
 	})
 	phase("settle", func() {
@@ -115,7 +119,7 @@ func (c *Claim) locked(do func()) {
 	do()
 }
 
-// pause starts nothing more. What waits stays unsettled, for the next owner.
+// pause starts nothing more, but for a batch that is forming. What waits stays unsettled, for the next owner.
 func (c *Claim) pause() {
 	if c.state != active {
 		return
@@ -127,18 +131,20 @@ func (c *Claim) pause() {
 		timer.Stop()
 	}
 	c.fetched, c.ready, c.backingOff, c.lanes = queue{}, queue{}, nil, nil
+	c.flushBatch()
 	c.signalProgress()
 }
 
-// endAttempt frees w, after its message has been settled or passed on.
+// endAttempt frees w, after its messages have been settled or passed on.
 func (c *Claim) endAttempt(w *worker) {
-	w.job, w.ctx = nil, nil
-	c.running--
+	c.running -= len(w.jobs)
+	clear(w.jobs)
+	w.jobs, w.claim, w.ctx = w.jobs[:0], nil, nil
 	c.signalProgress()
 }
 
 func (c *Claim) signalProgress() {
-	if c.state == active || c.running > 0 {
+	if c.state == active || c.running > 0 || len(c.batch) > 0 {
 		return
 	}
 	closeOnce(c.idle)
@@ -166,6 +172,7 @@ func (c *Claim) seal(cause error) {
 	c.state = max(c.state, sealed)
 	c.endWork(cause)
 	c.endWrites(cause)
+	c.dropBatch()
 	for j := range c.deadLetters {
 		c.interrupt(j)
 	}

@@ -10,49 +10,77 @@ import (
 	"github.com/lastcall/lastcall/ack"
 )
 
+// failure is the verdict on one message of an attempt that returned an error.
+type failure struct {
+	ack.Decision
+	reason string
+	// These are for the log.
+	offset   int64
+	attempts int
+}
+
 // fail ends w's attempt with an error. It is called without the lock, since it
 // calls the error's methods and the logger.
 func (c *Claim) fail(w *worker, err error) {
-	j, retry := w.job, c.pool.Retry
 	cause := context.Cause(w.ctx)
 	timedOut := errors.Is(cause, ErrTimeout)
-	if timedOut && !errors.Is(err, ErrTimeout) {
-		err = fmt.Errorf("%w after %v: %w", ErrTimeout, c.pool.Timeout, err)
+	results, shared := c.pool.spread(err, len(w.jobs))
+	verdicts := make([]failure, len(results))
+	for i, err := range results {
+		if err == nil {
+			continue
+		}
+		if timedOut && !errors.Is(err, ErrTimeout) {
+			err = fmt.Errorf("%w after %v: %w", ErrTimeout, c.pool.Timeout, err)
+		}
+		verdicts[i] = failure{Decision: ack.Decide(err), reason: errorText(err), offset: w.jobs[i].message.Offset}
 	}
-	decision, reason := ack.Decide(err), errorText(err)
 
 	c.pool.mu.Lock()
-	if c.state >= sealed || cause != nil && !timedOut {
-		c.interrupt(j)
-		c.endAttempt(w)
-		c.pool.mu.Unlock()
-		return
+	cutShort := c.state >= sealed || cause != nil && !timedOut
+	for i, j := range w.jobs {
+		switch v := &verdicts[i]; {
+		case v.Outcome == ack.Acked:
+			c.settle(j)
+		case cutShort:
+			c.interrupt(j)
+		default:
+			if shared && !v.Free {
+				j.alone, v.Free, v.Outcome = true, true, ack.Nacked
+			}
+			c.nack(j, v)
+		}
 	}
-	j.failures++
-	if !decision.Free {
-		j.attempts++
-	}
-	offset, attempts := j.message.Offset, j.attempts
-	dead := decision.Outcome == ack.DeadLettered || !decision.Free && attempts >= retry.Attempts
-	var delay time.Duration
-	if dead {
-		c.deadLetters[j] = nil
-		go c.deadLetter(j, reason)
-	} else {
-		delay = cmp.Or(decision.Delay, retry.delay(j.failures))
-		c.backOff(j, delay)
-	}
-	c.ledger.Fail(offset, ack.Failure{Attempts: attempts, NextTry: time.Now().Add(delay)})
 	c.endAttempt(w)
 	c.pool.mu.Unlock()
 
-	switch {
-	case !c.pool.logs.allow():
-	case dead:
-		c.logger.Error("dead-lettering a message", "offset", offset, "attempts", attempts, "error", reason)
-	default:
-		c.logger.Warn("message will be retried", "offset", offset, "attempts", attempts, "delay", delay, "error", reason)
+	for _, v := range verdicts {
+		switch {
+		case v.Outcome == ack.Acked || cutShort || !c.pool.logs.allow():
+		case v.Outcome == ack.DeadLettered:
+			c.logger.Error("dead-lettering a message", "offset", v.offset, "attempts", v.attempts, "error", v.reason)
+		default:
+			c.logger.Warn("message will be retried", "offset", v.offset, "attempts", v.attempts, "delay", v.Delay, "error", v.reason)
+		}
 	}
+}
+
+// nack retries or dead-letters a message, and completes the verdict with what it chose.
+func (c *Claim) nack(j *job, v *failure) {
+	j.failures++
+	if !v.Free {
+		j.attempts++
+	}
+	v.attempts = j.attempts
+	if v.Outcome == ack.DeadLettered || !v.Free && j.attempts >= c.pool.Retry.Attempts {
+		v.Outcome, v.Delay = ack.DeadLettered, 0
+		c.deadLetters[j] = nil
+		go c.deadLetter(j, v.reason)
+	} else {
+		v.Delay = cmp.Or(v.Delay, c.pool.Retry.delay(j.failures))
+		c.backOff(j, v.Delay)
+	}
+	c.ledger.Fail(v.offset, ack.Failure{Attempts: j.attempts, NextTry: time.Now().Add(v.Delay)})
 }
 
 // backOff makes a message ready after the delay. It keeps its lane meanwhile,

@@ -5,12 +5,13 @@ import "sync"
 // job is a message on its way through a claim.
 type job struct {
 	message Message
-	claim   *Claim
 	size    int
 	// lane is the same for messages that must run in order, and zero for one that need not.
 	lane uint64
 	// attempts counts the failures that spent an attempt; failures counts them all.
 	attempts, failures int
+	// alone keeps it out of batches, so that a failure is surely its own.
+	alone bool
 
 	next   *job // in the queue that holds it
 	behind *job // the next message of its lane

@@ -129,8 +129,11 @@ func (w *world) start(topic consumer.Topic) *member {
 			return err
 		}
 	}
+	if topic.Handler != nil {
+		topic.Handler = record(topic.Handler)
+	}
 	c, err := consumer.New(w.Broker, consumer.Config{
-		Group: "billing", Topics: []consumer.Topic{topic}, Middleware: []consumer.Middleware{record},
+		Group: "billing", Topics: []consumer.Topic{topic},
 		Logger: slog.New(slog.NewTextHandler(w, nil)),
 	})
 	w.must(err)

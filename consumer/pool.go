@@ -36,8 +36,10 @@ type pool struct {
 
 // worker is one goroutine of a pool.
 type worker struct {
-	job *job // the running attempt, or nil
-	ctx context.Context
+	// These describe the running attempt. jobs is empty between attempts, and has several only for a batch.
+	jobs  []*job
+	claim *Claim
+	ctx   context.Context
 }
 
 func newPool(t Topic) *pool {
@@ -86,21 +88,35 @@ func (p *pool) work(w *worker) {
 	for p.take(w) {
 		p.mu.Unlock()
 
-		j := w.job
-		m := j.message
-		m.Attempt = j.attempts + 1
-		if err := p.Handler(w.ctx, &m); err != nil {
-			j.claim.fail(w, err)
+		if err := p.call(w); err != nil {
+			w.claim.fail(w, err)
 			p.mu.Lock()
 			continue
 		}
 
 		p.mu.Lock()
-		c := j.claim
-		c.settle(j)
-		c.endAttempt(w)
+		for _, j := range w.jobs {
+			w.claim.settle(j)
+		}
+		w.claim.endAttempt(w)
 	}
 	p.mu.Unlock()
+}
+
+func (p *pool) call(w *worker) error {
+	copies := make([]Message, len(w.jobs))
+	for i, j := range w.jobs {
+		copies[i] = j.message
+		copies[i].Attempt = j.attempts + 1
+	}
+	if !p.batched() {
+		return p.Handler(w.ctx, &copies[0])
+	}
+	messages := make([]*Message, len(copies))
+	for i := range copies {
+		messages[i] = &copies[i]
+	}
+	return p.Batch.Handler(w.ctx, messages)
 }
 
 // take waits for a message and gives it to w. It reports false once the pool is closed.
@@ -114,9 +130,14 @@ func (p *pool) take(w *worker) bool {
 			continue
 		}
 		p.firstTurn, c.nextTurn, c.scheduled = c.nextTurn, nil, false
-		if w.job = c.next(); w.job != nil {
-			w.ctx = c.attemptContext()
-			c.running++
+		if p.batched() {
+			w.jobs = c.nextBatch(w.jobs)
+		} else if j := c.next(); j != nil {
+			w.jobs = append(w.jobs, j)
+		}
+		if len(w.jobs) > 0 {
+			w.claim, w.ctx = c, c.attemptContext()
+			c.running += len(w.jobs)
 			c.schedule()
 			p.wakeWorker()
 			return true
@@ -129,15 +150,15 @@ func (p *pool) take(w *worker) bool {
 // that attempt fails and another worker takes its place.
 func (p *pool) retire(w *worker) {
 	panicked := recover()
-	if j := w.job; j != nil {
+	if len(w.jobs) > 0 {
 		err := errors.New("handler ended its goroutine")
 		if panicked != nil {
 			err = fmt.Errorf("panic: %v", panicked)
 		}
 		if p.logs.allow() {
-			j.claim.logger.Error("handler panicked", "offset", j.message.Offset, "error", errorText(err), "stack", string(debug.Stack()))
+			w.claim.logger.Error("handler panicked", "offset", w.jobs[0].message.Offset, "error", errorText(err), "stack", string(debug.Stack()))
 		}
-		j.claim.fail(w, err)
+		w.claim.fail(w, err)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -152,8 +173,8 @@ func (p *pool) runningJobs(c *Claim) []*job {
 	}
 	var jobs []*job
 	for w := range p.workers {
-		if w.job != nil && w.job.claim == c {
-			jobs = append(jobs, w.job)
+		if w.claim == c {
+			jobs = append(jobs, w.jobs...)
 		}
 	}
 	return jobs

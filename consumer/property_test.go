@@ -16,12 +16,13 @@ import (
 	"github.com/lastcall/lastcall/ack"
 	"github.com/lastcall/lastcall/consumer"
 	"github.com/lastcall/lastcall/consumer/consumertest"
+	"github.com/lastcall/lastcall/internal/guard"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
 // A seed fixes the messages, the handlers' behaviour and the schedule of events.
 // Even seeds have only graceful events; odd ones add crashes, evictions,
-// outages and handlers that outlast a drain.
+// outages and handlers that outlast a drain. Every third uses batches.
 func TestPromisesHoldUnderRandomEvents(t *testing.T) {
 	for seed := range uint64(100) {
 		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
@@ -137,11 +138,15 @@ type worker struct {
 
 func (s *simulation) startWorker() *worker {
 	w := &worker{simulation: s, running: map[lifecycle.Work]int{}}
-	var err error
-	w.consumer, err = consumer.New(w, consumer.Config{Group: "billing", Logger: slog.New(slog.DiscardHandler), Topics: []consumer.Topic{{
+	topic := consumer.Topic{
 		Name: "orders", Handler: w.handle, Concurrency: 1 + s.random.IntN(20), Timeout: 30 * time.Second,
 		Retry: consumer.Retry{Attempts: 3}, Buffer: consumer.Buffer{Messages: 1 + s.random.IntN(300)},
-	}}})
+	}
+	if s.seed%3 == 0 {
+		topic.Handler, topic.Batch = nil, consumer.Batch{Handler: w.handleBatch, Size: 1 + s.random.IntN(8), Linger: time.Second}
+	}
+	var err error
+	w.consumer, err = consumer.New(w, consumer.Config{Group: "billing", Logger: slog.New(slog.DiscardHandler), Topics: []consumer.Topic{topic}})
 	s.must(err)
 	s.must(w.consumer.Start(s.Context(), func(error) {}))
 	members := s.Members("billing")
@@ -197,8 +202,19 @@ func (w *worker) handle(ctx context.Context, m *consumer.Message) (err error) {
 	return nil
 }
 
+func (w *worker) handleBatch(ctx context.Context, messages []*consumer.Message) error {
+	results := make(consumer.BatchErrors, len(messages))
+	var all sync.WaitGroup
+	for i, m := range messages {
+		all.Go(func() { results[i] = guard.Call(func() error { return w.handle(ctx, m) }) })
+	}
+	all.Wait()
+	return results
+}
+
 func (w *worker) checkStart(n int, key string, at lifecycle.Work) {
-	if !w.stopAt.IsZero() && time.Now().After(w.stopAt) {
+	flushesBatch := w.seed%3 == 0 // once a worker is free
+	if !w.stopAt.IsZero() && time.Now().After(w.stopAt) && !flushesBatch {
 		w.Errorf("order: %v started after the pause", at)
 	}
 	if w.ended[n] && !w.faults || w.committed(at) {

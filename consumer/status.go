@@ -83,6 +83,7 @@ func (c *Claim) inspect() {
 	var before, after stall
 	c.locked(func() {
 		c.wakeIfRoom()
+		c.batchDue = c.batchDue || len(c.batch) > 0 && c.linger == nil
 		c.schedule()
 		c.pool.wakeWorker()
 
