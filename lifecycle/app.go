@@ -4,7 +4,8 @@
 //  1. Components stop, all at once. A consumer pauses its fetching, finishes what
 //     is in flight, settles it, commits and leaves its group.
 //  2. Executors stop, since until now components could still give them work.
-//  3. Resources close, in reverse order of registration.
+//  3. Flushers, such as an outbox, send on what all of those have written.
+//  4. Resources close, in reverse order of registration.
 //
 // The order does not depend on the order of the calls that wire an [App]. A
 // step that hangs is left behind when its time is up, and the next still runs.
@@ -36,6 +37,14 @@ type Component interface {
 	// returns by the end of b.Leave. The error gives the cause of what the
 	// summary lists as left, or any other failure.
 	Stop(b Budget) (Summary, error)
+}
+
+// Flusher is a component that sends on what others write. It runs through the
+// stop of the other components and the executors, and is stopped after them.
+type Flusher interface {
+	Component
+	// Flushes does nothing; having it marks the type.
+	Flushes()
 }
 
 // Config sets up an [App]. The zero value suits a default Kubernetes pod.
@@ -90,7 +99,7 @@ func New(config Config) *App {
 	return &App{config: config, logger: cmp.Or(config.Logger, slog.Default())}
 }
 
-// Add registers components. They start in this order and stop together.
+// Add registers components. They start in this order and stop together, but for each [Flusher].
 func (a *App) Add(components ...Component) {
 	a.wire(func() { a.components = append(a.components, components...) })
 }

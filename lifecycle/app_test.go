@@ -84,6 +84,10 @@ func (p part) Stop(b Budget) (Summary, error) {
 	return Summary{Committed: true}, nil
 }
 
+type flusher struct{ part }
+
+func (flusher) Flushes() {}
+
 func taking(d time.Duration) func(Budget) (Summary, error) {
 	return func(Budget) (Summary, error) { time.Sleep(d); return Summary{Finished: 1, Committed: true}, nil }
 }
@@ -91,7 +95,7 @@ func taking(d time.Duration) func(Budget) (Summary, error) {
 func TestOrderDoesNotDependOnWiring(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(Config{})
-		r.Add(part{rig: r, name: "slow", stop: taking(3 * time.Second)})
+		r.Add(flusher{part{rig: r, name: "outbox"}}, part{rig: r, name: "slow", stop: taking(3 * time.Second)})
 		r.resource("db")
 		r.Executor("pool", func(context.Context) error { r.note("stop pool"); time.Sleep(time.Second); return nil })
 		r.resource("producer")
@@ -100,9 +104,9 @@ func TestOrderDoesNotDependOnWiring(t *testing.T) {
 		if err := r.run(t.Context(), r.signals); err != nil {
 			t.Fatal(err)
 		}
-		r.expect(t, "stop quick", "stop slow", "stop pool", "close producer", "close db")
+		r.expect(t, "stop quick", "stop slow", "stop pool", "stop outbox", "close producer", "close db")
 		report := r.Report()
-		want := []Phase{{"components", 3 * time.Second}, {"executors", time.Second}, {"close", 0}}
+		want := []Phase{{"components", 3 * time.Second}, {"executors", time.Second}, {"release", 0}, {"close", 0}}
 		if !slices.Equal(report.Phases, want) || report.Duration != 4*time.Second || report.Components[0].Name != "slow" || !strings.HasPrefix(report.Trigger, "signal") {
 			t.Errorf("report %+v", report)
 		}

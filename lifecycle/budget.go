@@ -37,7 +37,9 @@ const (
 	leaveEnd      = 0.6
 	componentsEnd = 0.65
 	executorsEnd  = 0.75
-	closeEnd      = 0.9 // the rest is for the process to exit
+	flushEnd      = 0.78
+	releaseEnd    = 0.85
+	closeEnd      = 0.93 // the rest is for the process to exit
 )
 
 // timetable hands out the deadlines of one stop.
@@ -62,6 +64,11 @@ func newTimetable(total time.Duration) *timetable {
 
 func (t *timetable) budget() Budget {
 	return Budget{Work: t.until(0), Settle: t.until(settleEnd), Commit: t.until(commitEnd), Leave: t.until(leaveEnd)}
+}
+
+func (t *timetable) flusherBudget() Budget {
+	flush, leave := t.until(flushEnd), t.until((flushEnd+releaseEnd)/2)
+	return Budget{Work: flush, Settle: flush, Commit: leave, Leave: leave}
 }
 
 // until returns a context that ends at the given fraction of the reserve.

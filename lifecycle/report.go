@@ -14,7 +14,7 @@ type Report struct {
 	Trigger  string
 	Began    time.Time
 	Duration time.Duration
-	// Phases are the process's phases in order: components, executors and close.
+	// Phases are the process's phases in order: components, executors, release and close.
 	Phases []Phase
 	// Components has an entry for each component that had started.
 	Components []Summary

@@ -129,9 +129,18 @@ func (r *run) stop() (Report, error) {
 		do()
 		r.report.Phases = append(r.report.Phases, Phase{name, time.Since(began)})
 	}
-	phase("components", func() { r.stopComponents(r.started, r.times.budget(), componentsEnd) })
+	var first, flushers []Component
+	for _, c := range r.started {
+		if _, flushes := c.(Flusher); flushes {
+			flushers = append(flushers, c)
+		} else {
+			first = append(first, c)
+		}
+	}
+	phase("components", func() { r.stopComponents(first, r.times.budget(), componentsEnd) })
 	phase("executors", func() { r.callHooks(r.app.executors, componentsEnd, executorsEnd) })
-	phase("close", func() { r.callHooks(r.app.resources, executorsEnd, closeEnd) })
+	phase("release", func() { r.stopComponents(flushers, r.times.flusherBudget(), releaseEnd) })
+	phase("close", func() { r.callHooks(r.app.resources, releaseEnd, closeEnd) })
 	r.report.Duration = time.Since(r.report.Began)
 
 	r.mu.Lock()
