@@ -16,6 +16,15 @@ func Conflict(err error) bool {
 		c.sqlite == sqliteBusy || c.sqlite == sqliteLocked
 }
 
+// Unavailable reports whether the server said that it is shutting down, read-only, or out of connections or space.
+func Unavailable(err error) bool {
+	c := codeOf(err)
+	const sqliteFull = 13
+	return slices.Contains([]string{"25006", "53100", "53300", "57P01", "57P02", "57P03"}, c.state) ||
+		slices.Contains([]uint64{1040, 1053, 1114, 1203, 1290, 1792, 1927}, c.mysql) ||
+		c.sqlite == sqliteFull
+}
+
 // code is a server's error code. Texts are never read, since servers translate them.
 type code struct {
 	state  string // PostgreSQL's SQLSTATE

@@ -38,12 +38,37 @@ func Change(ctx context.Context, on sqlx.ExecerContext, statement string, args .
 	return result.RowsAffected()
 }
 
+// ChangeWithoutGapLocks is [DB.Change] for deleting many rows. At MySQL's default
+// isolation, that would lock the gaps between them and hold up inserts.
+func (db DB) ChangeWithoutGapLocks(ctx context.Context, statement string, args ...any) (rows int64, err error) {
+	if db.Dialect != MySQL {
+		return db.Change(ctx, statement, args...)
+	}
+	err = db.Retry(ctx, func() error {
+		return db.Transact(ctx, sql.LevelReadCommitted, func(tx *sqlx.Tx) error {
+			rows, err = Change(ctx, tx, statement, args...)
+			return err
+		})
+	})
+	return rows, err
+}
+
+// Row reads one row, with [DB.Retry]. The query is put into the dialect.
+func (db DB) Row(ctx context.Context, query string, args []any, into ...any) error {
+	return db.Retry(ctx, func() error { return db.QueryRowContext(ctx, db.Dialect.SQL(query), args...).Scan(into...) })
+}
+
+// TxOptions returns the options for an isolation level.
+func (db DB) TxOptions(isolation sql.IsolationLevel) *sql.TxOptions {
+	if db.Dialect == SQLite { // is always serializable
+		return nil
+	}
+	return &sql.TxOptions{Isolation: isolation}
+}
+
 // Transact commits what do writes, or rolls it back if do fails or panics.
 func (db DB) Transact(ctx context.Context, isolation sql.IsolationLevel, do func(*sqlx.Tx) error) error {
-	if db.Dialect == SQLite { // is always serializable
-		isolation = sql.LevelDefault
-	}
-	tx, err := db.BeginTxx(ctx, &sql.TxOptions{Isolation: isolation})
+	tx, err := db.BeginTxx(ctx, db.TxOptions(isolation))
 	if err != nil {
 		return err
 	}

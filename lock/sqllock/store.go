@@ -51,10 +51,6 @@ func (s *Store) change(ctx context.Context, statement string, args ...any) (int6
 	return s.db.Change(ctx, s.db.Dialect.SQL(statement), args...)
 }
 
-func (s *Store) get(ctx context.Context, query string, args []any, into ...any) error {
-	return s.db.Retry(ctx, func() error { return s.db.QueryRowContext(ctx, s.db.Dialect.SQL(query), args...).Scan(into...) })
-}
-
 // Acquire implements [lock.Store].
 func (s *Store) Acquire(ctx context.Context, name, holder string, ttl time.Duration) (lock.Grant, error) {
 	// The first read is all that a waiter costs.
@@ -62,7 +58,7 @@ func (s *Store) Acquire(ctx context.Context, name, holder string, ttl time.Durat
 		var grant lock.Grant
 		var current string
 		var expires, now int64
-		err := s.get(ctx, "SELECT holder, token, expires_at, note, {now} FROM lastcall_leases WHERE name = ?", []any{name},
+		err := s.db.Row(ctx, "SELECT holder, token, expires_at, note, {now} FROM lastcall_leases WHERE name = ?", []any{name},
 			&current, &grant.Token, &expires, &grant.Note, &now)
 		switch {
 		case err != nil && !errors.Is(err, sql.ErrNoRows):
@@ -110,7 +106,7 @@ func (s *Store) SwapNote(ctx context.Context, name, holder, previous, next strin
 		return next, err
 	}
 	var note string
-	if err = s.get(ctx, "SELECT note FROM lastcall_leases"+whileHeld, []any{name, holder}, &note); errors.Is(err, sql.ErrNoRows) {
+	if err = s.db.Row(ctx, "SELECT note FROM lastcall_leases"+whileHeld, []any{name, holder}, &note); errors.Is(err, sql.ErrNoRows) {
 		err = lock.ErrLost
 	}
 	return note, err
@@ -141,6 +137,6 @@ func (s *Store) Notes(ctx context.Context, names ...string) ([]string, time.Time
 		notes[i] = byName[name]
 	}
 	var now int64
-	err := s.get(ctx, "SELECT {now}", nil, &now)
+	err := s.db.Row(ctx, "SELECT {now}", nil, &now)
 	return notes, time.UnixMicro(now), err
 }
