@@ -13,6 +13,7 @@ import (
 type demoCommand struct {
 	Kafka string `placeholder:"HOST:PORT" help:"Use this Kafka broker (plaintext, no authentication) instead of the embedded one. The demo creates a group and two topics named lastcall-demo-*, and deletes them afterwards."`
 	DB    string `name:"db" placeholder:"DSN" help:"Use this database instead of an embedded SQLite: postgres://USER:PASSWORD@HOST:PORT/DB, or USER:PASSWORD@tcp(HOST:PORT)/DB for MySQL. The demo drops its own lastcall_demo_* tables afterwards; the library's tables stay."`
+	Kill  bool   `help:"End the workers with SIGKILL. Deliveries then repeat, and the idempotency store gives each message one row all the same: the last line adds applied-twice."`
 }
 
 func (demoCommand) Help() string {
@@ -22,7 +23,7 @@ The last line is counted from what the handlers and the job write:
 
     sent N  lost 0  repeated 0  out-of-order 0  ticks-doubled 0  ticks-missed 0
 
-The exit status is 0 only if all those counts are 0 and every stop was clean.`
+The exit status is 0 only if all those counts are 0 and every stop was clean. With --kill, applied-twice counts instead of repeated.`
 }
 
 func (c demoCommand) Run() error {
@@ -37,7 +38,7 @@ func (c demoCommand) Run() error {
 	// A reader that quits early, such as head, must not prevent the clean-up.
 	signal.Ignore(syscall.SIGPIPE)
 
-	return demo.Run(ctx, demo.Config{Worker: []string{self, "demo-worker"}, Kafka: c.Kafka, DB: cmp.Or(c.DB, demo.Embedded)}, os.Stdout)
+	return demo.Run(ctx, demo.Config{Worker: []string{self, "demo-worker"}, Kafka: c.Kafka, DB: cmp.Or(c.DB, demo.Embedded), Kill: c.Kill}, os.Stdout)
 }
 
 type workerCommand struct {

@@ -126,9 +126,18 @@ func TestDemoRestartsEveryWorkerWithAPerfectTally(t *testing.T) {
 	if !regexp.MustCompile(`^sent [1-9]\d+  lost 0  repeated 0  out-of-order 0  ticks-doubled 0  ticks-missed 0$`).MatchString(last) {
 		t.Errorf("the last line is %q", last)
 	}
-	timeline := regexp.MustCompile(`stopped cleanly.*\n +pause .*\n +drain .* finished\n +settle .* handed over\n +commit .* accepted\n +leave .*\n +executors .*\n +close `)
+	timeline := regexp.MustCompile(`stopped cleanly.*\n +pause .*\n +drain .* finished\n +settle .* handed over\n +commit .* accepted\n +leave .*\n +executors .*\n +release .*\n +close `)
 	if n := len(timeline.FindAllString(r.String(), -1)); n != 3 {
 		t.Errorf("%d timelines, want 3:\n%v", n, r)
+	}
+	r.checkNothingLeft(t)
+}
+
+func TestKilledWorkersRepeatDeliveriesButNoEffect(t *testing.T) {
+	r := startDemo(t, "--kill")
+	last, err := r.wait()
+	if err != nil || !regexp.MustCompile(`^sent [1-9]\d+  lost 0  repeated [1-9]\d*  out-of-order 0  ticks-doubled 0  ticks-missed 0  applied-twice 0$`).MatchString(last) {
+		t.Fatalf("the demo failed: %v\n%v", err, r)
 	}
 	r.checkNothingLeft(t)
 }

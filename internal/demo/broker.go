@@ -40,7 +40,7 @@ func openBroker(ctx context.Context, addr string) (*broker, error) {
 	b := &broker{addr: addr, name: "lastcall-demo-" + strings.ToLower(rand.Text()[:10])}
 	if addr == "" {
 		var err error
-		if b.embedded, err = kfake.NewCluster(kfake.NumBrokers(1)); err != nil {
+		if b.embedded, err = kfake.NewCluster(kfake.NumBrokers(1), kfake.GroupMinSessionTimeout(time.Second)); err != nil {
 			return nil, fmt.Errorf("starting the embedded broker: %w", err)
 		}
 		b.addr = b.embedded.ListenAddrs()[0]

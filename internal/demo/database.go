@@ -67,8 +67,12 @@ func openDatabase(ctx context.Context, dsn, rigName string) (_ *database, err er
 	if _, err := sqllock.Open(ctx, d.DB.DB); err != nil {
 		return nil, err
 	}
-	_, err = d.Change(ctx, "CREATE TABLE "+d.prefix+"_ticks (n bigint NOT NULL)")
-	return d, err
+	for _, table := range []string{"ticks", "effects"} {
+		if _, err := d.Change(ctx, "CREATE TABLE "+d.prefix+"_"+table+" (n bigint NOT NULL)"); err != nil {
+			return nil, err
+		}
+	}
+	return d, nil
 }
 
 // numbers returns the values in one of the rig's tables.
@@ -92,6 +96,7 @@ func (d *database) close() error {
 		defer cancel()
 		for _, statement := range []string{
 			"DROP TABLE IF EXISTS " + d.prefix + "_ticks",
+			"DROP TABLE IF EXISTS " + d.prefix + "_effects",
 			"DELETE FROM lastcall_leases WHERE name = 'job/" + d.prefix + "/" + jobName + "'",
 			"DELETE FROM lastcall_fences WHERE name = 'job/" + d.prefix + "/" + jobName + "'",
 		} {

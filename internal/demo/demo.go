@@ -24,6 +24,10 @@ const (
 // out, ending with the tally. The result is nil only if the tally is perfect and
 // every stop was clean. However it ends, it first removes all that it made.
 func Run(ctx context.Context, config Config, out io.Writer) error {
+	if config.Kill {
+		// A killed worker's partitions wait this long. Kafka allows no less than 6 s.
+		config.SessionTimeout = map[bool]time.Duration{true: 3 * time.Second, false: 6 * time.Second}[config.Kafka == ""]
+	}
 	rig, err := NewRig(ctx, config)
 	if err != nil {
 		return err
@@ -66,13 +70,11 @@ func restartAll(ctx context.Context, rig *Rig, d *display) (stops []Stop, err er
 		return nil, err
 	}
 	for _, p := range rig.Workers() {
-		d.event("SIGTERM to %s", p.Name)
-		stopped, err := rig.Stop(ctx, fleet.Term, p)
+		stop, err := end(ctx, rig, d, p)
 		if err != nil {
 			return nil, err
 		}
-		stops = append(stops, stopped...)
-		d.stop(stopped[0])
+		stops = append(stops, stop)
 		if err := start(1); err != nil {
 			return nil, err
 		}
@@ -83,10 +85,29 @@ func restartAll(ctx context.Context, rig *Rig, d *display) (stops []Stop, err er
 	return stops, nil
 }
 
+func end(ctx context.Context, rig *Rig, d *display, p *fleet.Process) (Stop, error) {
+	if rig.config.Kill {
+		d.event("SIGKILL to %s; its partitions wait for the %v session timeout", p.Name, rig.config.SessionTimeout)
+		_, err := rig.Stop(ctx, fleet.Kill, p)
+		return Stop{Worker: p.Name}, err
+	}
+	d.event("SIGTERM to %s", p.Name)
+	stopped, err := rig.Stop(ctx, fleet.Term, p)
+	if err != nil {
+		return Stop{}, err
+	}
+	d.stop(stopped[0])
+	return stopped[0], nil
+}
+
 // verdict returns all that keeps a finished run from being a success.
 func verdict(result Result, restarts []Stop) error {
 	errs := []error{result.Unclean}
-	if t := result.Tally; t.Sent == 0 {
+	t := result.Tally
+	if result.Effects != nil { // a kill may repeat a delivery, but not its effect
+		t.Repeated = result.Effects.Twice
+	}
+	if t.Sent == 0 {
 		errs = append(errs, errors.New("nothing was sent"))
 	} else if t != (Tally{Sent: t.Sent}) || result.Ticks != nil && *result.Ticks != (Ticks{}) {
 		errs = append(errs, fmt.Errorf("the promise was broken: %v", result))

@@ -61,6 +61,7 @@ func TestOnlyAPerfectRunSucceeds(t *testing.T) {
 		"out-of-order 1":        verdict(Result{Tally: Tally{Sent: 5, OutOfOrder: 1}}, clean),
 		"ticks-doubled 1":       verdict(Result{Tally: perfect.Tally, Ticks: new(countTicks([]int{1, 2, 2, 3}, 2, 3))}, clean),
 		"ticks-missed 2":        verdict(Result{Tally: perfect.Tally, Ticks: new(countTicks([]int{1, 3}, 1, 4))}, clean),
+		"applied-twice 1":       verdict(Result{Tally: perfect.Tally, Effects: new(countEffects([]int{0, 1, 2, 2, 3, 4}, 5))}, clean),
 		"nothing was sent":      verdict(Result{}, clean),
 		"nothing was restarted": verdict(perfect, nil),
 		"bad restart":           verdict(perfect, []Stop{{Exit: fleet.Exit{Err: errors.New("bad restart")}}}),

@@ -48,6 +48,9 @@ func (d *display) intro(rig *Rig, embedded bool) {
 	if db := rig.database; db != nil {
 		d.printf("job       every second, on one of the workers, in %s\n", db.Dialect)
 	}
+	if rig.config.Kill {
+		d.printf("effect    one row for each message, through the idempotency store; kills will repeat deliveries\n")
+	}
 	d.printf("load      %d messages a second over %d keys\n", perSecond, keys)
 	d.printf("handlers  %d at once per worker, 0 to 500 ms each, 1 in %d fails once\n\n", concurrency, failEvery)
 }

@@ -45,20 +45,9 @@ func (t Ticks) String() string {
 }
 
 // countTicks expects a row for each second from first to last.
-func countTicks(rows []int, first, last int) (t Ticks) {
-	seen := map[int]bool{}
-	for _, second := range rows {
-		if seen[second] {
-			t.Doubled++
-		}
-		seen[second] = true
-	}
-	for second := first; second <= last; second++ {
-		if !seen[second] {
-			t.Missed++
-		}
-	}
-	return t
+func countTicks(rows []int, first, last int) Ticks {
+	doubled, missed := compare(rows, first, last)
+	return Ticks{doubled, missed}
 }
 
 // awaitTicks gives the job time to reach the present second, and returns that.

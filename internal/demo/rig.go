@@ -26,6 +26,8 @@ type Config struct {
 	Kafka string
 	// DB is a DSN, or [Embedded]. With one, the workers also run a scheduled job. Default: no database.
 	DB string
+	// Kill makes [Run] use SIGKILL, and the handlers write to DB through the idempotency store.
+	Kill bool
 	// SessionTimeout is how long the group waits for a killed worker. Default: the adapter's.
 	SessionTimeout time.Duration
 	// ExtraLatency is added to every handler, to keep more of them running at once.
@@ -59,18 +61,24 @@ type Stop struct {
 type Result struct {
 	Tally Tally
 	// Ticks is nil without a database.
-	Ticks  *Ticks
-	Record []Handled
+	Ticks *Ticks
+	// Effects is nil unless [Config.Kill] is set.
+	Effects *Effects
+	Record  []Handled
 	// Unclean is the failure of the last workers' stops, if any.
 	Unclean error
 }
 
 // String is the demo's last line.
 func (r Result) String() string {
-	if r.Ticks == nil {
-		return r.Tally.String()
+	line := r.Tally.String()
+	if r.Ticks != nil {
+		line += "  " + r.Ticks.String()
 	}
-	return fmt.Sprintf("%v  %v", r.Tally, r.Ticks)
+	if r.Effects != nil {
+		line += fmt.Sprintf("  applied-twice %d", r.Effects.Twice)
+	}
+	return line
 }
 
 // NewRig creates the topic. The load begins with the first call of [Rig.Work]. Close the rig.
@@ -111,7 +119,7 @@ func (r *Rig) Launch(n int) ([]*fleet.Process, error) {
 	for range n {
 		r.started++
 		name := fmt.Sprintf("worker-%d", r.started)
-		settings, err := json.Marshal(workerSettings{name, r.broker.addr, r.Topic, r.Group, r.config.SessionTimeout, r.config.ExtraLatency})
+		settings, err := json.Marshal(workerSettings{name, r.broker.addr, r.Topic, r.Group, r.config.SessionTimeout, r.config.ExtraLatency, r.config.Kill})
 		if err != nil {
 			return nil, err
 		}
@@ -238,6 +246,12 @@ func (r *Rig) Finish(ctx context.Context) (Result, error) {
 		var rows []int
 		rows, err = r.database.numbers(ctx, "ticks")
 		result.Ticks = new(countTicks(rows, r.firstTick, lastTick))
+	}
+	if err == nil && r.config.Kill {
+		var rows []int
+		rows, err = r.database.numbers(ctx, "effects")
+		result.Effects = new(countEffects(rows, sent))
+		result.Tally.Lost = max(result.Tally.Lost, result.Effects.Missing)
 	}
 	return result, err
 }

@@ -37,3 +37,20 @@ func count(sent int, record []Handled) Tally {
 	}
 	return t
 }
+
+// compare counts the rows that repeat another, and the numbers from first to last that have no row.
+func compare(rows []int, first, last int) (repeats, missing int) {
+	seen := map[int]bool{}
+	for _, n := range rows {
+		if seen[n] {
+			repeats++
+		}
+		seen[n] = true
+	}
+	for n := first; n <= last; n++ {
+		if !seen[n] {
+			missing++
+		}
+	}
+	return repeats, missing
+}

@@ -31,6 +31,7 @@ const (
 type workerSettings struct {
 	Name, Kafka, Topic, Group    string
 	SessionTimeout, ExtraLatency time.Duration
+	Effects                      bool
 }
 
 // Work is the body of a worker process. settings is the argument that its [Rig] added.
@@ -43,12 +44,17 @@ func Work(settings string) error {
 	broker := kafka.Broker{Addrs: []string{s.Kafka}, Configure: func(c *sarama.Config) {
 		c.Consumer.Group.Session.Timeout = cmp.Or(s.SessionTimeout, c.Consumer.Group.Session.Timeout)
 	}}
+	app := lifecycle.New(lifecycle.Config{Logger: logger})
+	effect, err := useDatabase(app, s, logger)
+	if err != nil {
+		return err
+	}
 	messages, err := consumer.New(broker, consumer.Config{
 		Group:  s.Group,
 		Logger: logger,
 		Topics: []consumer.Topic{{
 			Name:        s.Topic,
-			Handler:     handler(s.Name, s.ExtraLatency),
+			Handler:     handler(s, effect),
 			Concurrency: concurrency,
 			Retry:       consumer.Retry{Backoff: 200 * time.Millisecond},
 		}},
@@ -56,39 +62,53 @@ func Work(settings string) error {
 	if err != nil {
 		return err
 	}
-	app := lifecycle.New(lifecycle.Config{Logger: logger})
-	if dsn := os.Getenv(dsnVariable); dsn != "" {
-		db, err := connect(dsn)
-		if err != nil {
-			return err
-		}
-		app.Resource("db", db)
-		jobs, err := newScheduler(context.Background(), db, tablePrefix(s.Topic), logger)
-		if err != nil {
-			return err
-		}
-		app.Add(jobs)
-	}
 	app.Add(messages) // last, so that a worker with partitions has started everything
 	return fleet.Serve(app, func() bool { return len(messages.Status()) > 0 })
 }
 
+// useDatabase adds the job, if there is a database. It returns the messages' effect, or nil if they have none.
+func useDatabase(app *lifecycle.App, s workerSettings, logger *slog.Logger) (consumer.Handler, error) {
+	dsn := os.Getenv(dsnVariable)
+	if dsn == "" {
+		return nil, nil
+	}
+	db, err := connect(dsn)
+	if err != nil {
+		return nil, err
+	}
+	app.Resource("db", db)
+	jobs, err := newScheduler(context.Background(), db, tablePrefix(s.Topic), logger)
+	if err != nil {
+		return nil, err
+	}
+	app.Add(jobs)
+	if !s.Effects {
+		return nil, nil
+	}
+	return newEffect(context.Background(), app, db, tablePrefix(s.Topic), logger)
+}
+
 // handler takes its time, sometimes fails, and records each success.
-func handler(worker string, extraLatency time.Duration) consumer.Handler {
+func handler(s workerSettings, effect consumer.Handler) consumer.Handler {
 	return func(ctx context.Context, m *consumer.Message) error {
 		id, err := strconv.Atoi(string(m.Value))
 		if err != nil {
 			return err
 		}
-		if err := sleep(ctx, latency()+extraLatency); err != nil {
+		if err := sleep(ctx, latency()+s.ExtraLatency); err != nil {
 			return err
 		}
 		if id%failEvery == 0 && m.Attempt == 1 {
 			return errors.New("a planned failure")
 		}
+		if effect != nil {
+			if err := effect(ctx, m); err != nil {
+				return err
+			}
+		}
 		return fleet.Append(Handled{
 			ID: id, Key: string(m.Key), Partition: m.Partition, Offset: m.Offset,
-			Attempt: m.Attempt, Worker: worker, At: time.Now(),
+			Attempt: m.Attempt, Worker: s.Name, At: time.Now(),
 		}.line())
 	}
 }
