@@ -31,6 +31,8 @@ type backlog struct {
 	topic string
 	addr  string
 	size  int
+	// rewrite, if set, changes each record before it is sent.
+	rewrite func(*sarama.Record)
 }
 
 // keySequence yields the keys of a partition's messages, the same each time.
@@ -78,7 +80,13 @@ func (b *backlog) fill(ctx context.Context, e *env, size int) error {
 	for ; b.size < size && ctx.Err() == nil; b.size += partitions * batchSize {
 		request := &sarama.ProduceRequest{Version: 7, RequiredAcks: sarama.WaitForAll, Timeout: 30_000}
 		for p := range int32(partitions) {
-			request.AddBatch(b.topic, p, newBatch(nextKey[p], places))
+			batch := newBatch(nextKey[p], places)
+			if b.rewrite != nil {
+				for _, record := range batch.Records {
+					b.rewrite(record)
+				}
+			}
+			request.AddBatch(b.topic, p, batch)
 		}
 		response, err := broker.Produce(request)
 		if err != nil {

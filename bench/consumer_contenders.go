@@ -52,20 +52,25 @@ func consumerContenders(concurrency int, measure func(context.Context, *env, con
 
 func consumeLastcall(concurrency int) consumeFunc {
 	return func(ctx context.Context, s subscription) error {
-		c, err := consumer.New(kafka.Broker{Addrs: []string{s.addr}}, consumer.Config{
-			Group:  s.group,
-			Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})),
-			Topics: []consumer.Topic{{
-				Name:        s.topic,
-				Concurrency: concurrency,
-				Handler:     func(_ context.Context, m *consumer.Message) error { return s.handle(m.Value) },
-			}},
+		return runLastcall(ctx, s, consumer.Topic{
+			Concurrency: concurrency,
+			Handler:     func(_ context.Context, m *consumer.Message) error { return s.handle(m.Value) },
 		})
-		if err != nil {
-			return err
-		}
-		return c.Run(ctx)
 	}
+}
+
+// runLastcall takes the topic's name from s.
+func runLastcall(ctx context.Context, s subscription, topic consumer.Topic) error {
+	topic.Name = s.topic
+	c, err := consumer.New(kafka.Broker{Addrs: []string{s.addr}}, consumer.Config{
+		Group:  s.group,
+		Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})),
+		Topics: []consumer.Topic{topic},
+	})
+	if err != nil {
+		return err
+	}
+	return c.Run(ctx)
 }
 
 const peerSettings = "ChannelBufferSize 10,000, MaxWaitTime 100 ms, a commit every second."

@@ -10,6 +10,8 @@ import (
 
 const (
 	throughputWindow = 2 * time.Second
+	// shortestWindow lets a batch commit, however small -scale is.
+	shortestWindow   = 400 * time.Millisecond
 	throughputMethod = "Measured from the first message, for 2 s or until 90% of the backlog is handled."
 )
 
@@ -39,7 +41,7 @@ func measureThroughput(ctx context.Context, e *env, b *backlog, consume consumeF
 	}
 
 	from := takeReading(t)
-	deadline := from.at.Add(scaled(e, throughputWindow))
+	deadline := from.at.Add(max(scaled(e, throughputWindow), shortestWindow))
 	for ctx.Err() == nil && time.Now().Before(deadline) && t.total() < b.size*9/10 {
 		time.Sleep(10 * time.Millisecond)
 	}
