@@ -193,7 +193,9 @@ func keysOf(events []*event) []key {
 }
 
 // finished reports, without a round trip, whether tx has been committed or rolled back.
-func finished(tx *sqlx.Tx) bool { return errors.Is(tx.Stmt(new(sql.Stmt)).Close(), sql.ErrTxDone) }
+func finished(tx *sqlx.Tx) bool {
+	return errors.Is(tx.Stmt(new(sql.Stmt)).Close(), sql.ErrTxDone) //nolint:sqlclosecheck // Close gives the answer.
+}
 
 // disown repairs a group whose handler may have committed: the keys of the
 // events that had not run yet must not make them look like duplicates.

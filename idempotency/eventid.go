@@ -38,11 +38,12 @@ func EventIDHeader(name string) EventID {
 // Several names lead into nested objects. A number is taken as it is written,
 // so large ones stay exact, and 42 is the same id as "42".
 func EventIDField(name string, nested ...string) EventID {
-	path := gjson.Escape(name)
-	for _, inner := range nested {
-		path += "." + gjson.Escape(inner)
+	names := append([]string{name}, nested...)
+	label := strings.Join(names, ".")
+	for i := range names {
+		names[i] = gjson.Escape(names[i])
 	}
-	label := strings.Join(append([]string{name}, nested...), ".")
+	path := strings.Join(names, ".")
 	return func(m *consumer.Message) (string, error) {
 		if !json.Valid(m.Value) {
 			return "", errors.New("the value is not valid JSON")

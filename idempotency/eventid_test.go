@@ -9,14 +9,14 @@ import (
 
 func TestEventIDField(t *testing.T) {
 	for value, want := range map[string]string{
-		`{"meta":{"a.b*":9007199254740993}}`:           "9007199254740993",
-		` {"x":{"a.b*":1},"meta":{"a.b*":"\u00e9 "}} `: "é ",
-		`{"meta":{"a.bc":1,"A.B*":1}}`:                 `error: the field "meta.a.b*" is missing or empty`,
-		`{"meta":{"a.b*":""}}`:                         `error: the field "meta.a.b*" is missing or empty`,
-		`{"meta":{"a.b*":null}}`:                       `error: the field "meta.a.b*" is missing or empty`,
-		`{"meta":{"a.b*":true}}`:                       `error: the field "meta.a.b*" is not a string or a number`,
-		`{"meta":{"a.b*":123`:                          "error: the value is not valid JSON",
-		``:                                             "error: the value is not valid JSON",
+		`{"meta":{"a.b*":9007199254740993}}`:          "9007199254740993",
+		`{"x":{"a.b*":1}, "meta":{"a.b*":"\u00e9 "}}`: "é ",
+		`{"meta":{"a.bc":1,"A.B*":1}}`:                `error: the field "meta.a.b*" is missing or empty`,
+		`{"meta":{"a.b*":""}}`:                        `error: the field "meta.a.b*" is missing or empty`,
+		`{"meta":{"a.b*":null}}`:                      `error: the field "meta.a.b*" is missing or empty`,
+		`{"meta":{"a.b*":true}}`:                      `error: the field "meta.a.b*" is not a string or a number`,
+		`{"meta":{"a.b*":123`:                         "error: the value is not valid JSON",
+		``:                                            "error: the value is not valid JSON",
 	} {
 		got, err := EventIDField("meta", "a.b*")(&consumer.Message{Value: []byte(value)})
 		if err != nil {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/consumer"
+	"github.com/lastcall/lastcall/internal/sqldb"
 	"github.com/lastcall/lastcall/internal/wait"
 	"github.com/lastcall/lastcall/lock"
 )
@@ -78,13 +79,13 @@ func (t *term) read(ctx context.Context) (batch []row, err error) {
 	}
 	query := "SELECT id, lane, message FROM lastcall_outbox WHERE service = ?"
 	if len(held) > 0 {
-		query += " AND lane NOT IN (" + numbers(held) + ")"
+		query += " AND lane NOT IN (" + numbers(held, ",") + ")"
 	}
 	rows, err := t.db.QueryContext(ctx, t.db.Dialect.SQL(query+" ORDER BY id LIMIT "+strconv.Itoa(t.limit)), t.config.Service)
 	if err != nil {
 		return nil, err
 	}
-	defer rows.Close() //nolint:errcheck // Err has the verdict.
+	defer rows.Close()
 	t.limit = min(2*t.limit, maxBatchRows)
 	for bytes := 0; rows.Next(); {
 		var r row
@@ -173,14 +174,20 @@ func (t *term) delete(ctx context.Context, ids []int64) error {
 	if len(ids) == 0 {
 		return nil
 	}
-	_, err := t.db.ChangeWithoutGapLocks(ctx, t.db.Dialect.SQL("DELETE FROM lastcall_outbox WHERE service = ? AND id IN ("+numbers(ids)+")"), t.config.Service)
+	statement := "DELETE FROM lastcall_outbox WHERE service = ? AND id IN (" + numbers(ids, ",") + ")"
+	if t.db.Dialect == sqldb.MySQL {
+		// For a list, it may scan the table, and then waits for every open transaction that has enqueued. This looks up each row.
+		statement = "DELETE o FROM (SELECT NULL AS id UNION ALL SELECT " + numbers(ids, " UNION ALL SELECT ") +
+			") sent STRAIGHT_JOIN lastcall_outbox o FORCE INDEX (PRIMARY) ON o.service = ? AND o.id = sent.id"
+	}
+	_, err := t.db.ChangeWithoutGapLocks(ctx, t.db.Dialect.SQL(statement), t.config.Service)
 	return err
 }
 
-func numbers(all []int64) string {
+func numbers(all []int64, separator string) string {
 	texts := make([]string, len(all))
 	for i, n := range all {
 		texts[i] = strconv.FormatInt(n, 10)
 	}
-	return strings.Join(texts, ",")
+	return strings.Join(texts, separator)
 }

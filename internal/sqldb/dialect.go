@@ -37,6 +37,7 @@ func DialectOf(driver string) (Dialect, error) {
 type DB struct {
 	*sqlx.DB
 	Dialect Dialect
+	changes chan struct{} // has an entry for each running [DB.Change]
 }
 
 func newDB(db *sqlx.DB) (DB, error) {
@@ -44,7 +45,7 @@ func newDB(db *sqlx.DB) (DB, error) {
 		return DB{}, errors.New("the database is nil")
 	}
 	dialect, err := DialectOf(db.DriverName())
-	return DB{db, dialect}, err
+	return DB{db, dialect, make(chan struct{}, maxChanges)}, err
 }
 
 var now = map[Dialect]string{

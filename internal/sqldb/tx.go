@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"math/rand/v2"
+	"sync"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -20,8 +21,25 @@ func (db DB) Retry(ctx context.Context, do func() error) error {
 	}
 }
 
-// Change runs one statement on its own, with [DB.Retry], and returns the number of rows that it changed.
+const (
+	// maxChanges keeps hundreds of leases that renew together from each opening a connection.
+	maxChanges = 8
+	// maxTurn is how long a statement counts against maxChanges.
+	maxTurn = 500 * time.Millisecond
+)
+
+// Change runs one statement on its own, with [DB.Retry], and returns the number
+// of rows that it changed. Only a few run at once; the rest wait.
 func (db DB) Change(ctx context.Context, statement string, args ...any) (rows int64, err error) {
+	select {
+	case db.changes <- struct{}{}:
+	case <-ctx.Done():
+		return 0, ctx.Err()
+	}
+	// One that waits for a row lock or on a dead link must not hold up the renewals of other leases.
+	leave := sync.OnceFunc(func() { <-db.changes })
+	defer leave()
+	defer time.AfterFunc(maxTurn, leave).Stop()
 	err = db.Retry(ctx, func() error {
 		rows, err = Change(ctx, db, statement, args...)
 		return err

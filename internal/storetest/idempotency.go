@@ -31,7 +31,7 @@ func Idempotency(t *testing.T, database Database) {
 		"a handler that commits loses nothing":               handlerCommits,
 		"a timeout blames only the slow message":             timeoutBlamesTheSlow,
 	}
-	for _, shape := range []string{"single", "grouped", "batch"} {
+	for _, shape := range shapes {
 		for name, test := range tests {
 			t.Run(shape+"/"+name, func(t *testing.T) { test(newShaped(t, database, shape)) })
 		}
@@ -39,6 +39,15 @@ func Idempotency(t *testing.T, database Database) {
 	t.Run("expired ids are swept and fresh ones kept", func(t *testing.T) { sweepsOnlyExpired(newShaped(t, database, "single")) })
 	t.Run("an outside effect is claimed, retried and marked", func(t *testing.T) { outsideEffect(newShaped(t, database, "single")) })
 }
+
+// ExactIDs is the part of [Idempotency] that a server's or a driver's settings could break.
+func ExactIDs(t *testing.T, database Database) {
+	for _, shape := range shapes {
+		t.Run(shape, func(t *testing.T) { idsAreExact(newShaped(t, database, shape)) })
+	}
+}
+
+var shapes = []string{"single", "grouped", "batch"}
 
 type shaped struct {
 	*trial

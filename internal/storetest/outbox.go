@@ -118,7 +118,7 @@ func publishesWhatCommits(t *relayed) {
 	sent[0].Headers = sent[0].Headers[:1]
 	for i, m := range got {
 		id := m.Header(outbox.HeaderEventID)
-		if want := append(sent[i].Headers, consumer.Header{Key: outbox.HeaderEventID, Value: id}); len(id) != 36 ||
+		if want := slices.Concat(sent[i].Headers, []consumer.Header{{Key: outbox.HeaderEventID, Value: id}}); len(id) != 36 ||
 			!reflect.DeepEqual([]any{m.Key, m.Value, m.Headers, m.Time}, []any{sent[i].Key, sent[i].Value, want, at}) {
 			t.Errorf("got %+v, want %+v", m, sent[i])
 		}
