@@ -27,6 +27,8 @@ func TestSweepingABacklogKeepsHandlersMovingAndFreshRows(t *testing.T) {
 		exec(t, admin, fmt.Sprintf(d.pick("INSERT INTO lastcall_events SELECT int8send(n), 0, n FROM generate_series(1, %d) n",
 			"INSERT INTO lastcall_events SELECT lpad(seq, 9, '0'), 0, seq FROM seq_1_to_%d"), expired))
 
+		// The oldest go first, so this measures the backlog without the cost of counting it.
+		backlog := fmt.Sprintf("SELECT greatest(%d - min(expires_at), 0) FROM lastcall_events", expired+1)
 		// Each pod notes how much of the backlog is left whenever it has finished some messages.
 		var sent, midway atomic.Int64
 		sent.Store(5)
@@ -41,7 +43,7 @@ func TestSweepingABacklogKeepsHandlersMovingAndFreshRows(t *testing.T) {
 				for left, before, idle := expired, 0, 0; left > 0 && !t.Failed(); before = left {
 					to := int(sent.Add(5))
 					p.settle(t, append(events(to-5, to), events(0, 1)...))
-					if err := db.GetContext(ctx, &left, "SELECT count(*) FROM lastcall_events WHERE expires_at <= 1000000"); err != nil {
+					if err := db.GetContext(ctx, &left, backlog); err != nil {
 						t.Error(err)
 					}
 					if left > 0 && left < expired {
