@@ -51,6 +51,7 @@ func (c *Claim) nextBatch(jobs []*job) []*job {
 			break
 		}
 		if j.alone {
+			c.batchDue = len(c.batch) > 0 // its linger may not have been set
 			return append(jobs, j)
 		}
 		c.batch = append(c.batch, j)

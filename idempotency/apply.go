@@ -1,6 +1,7 @@
 package idempotency
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -23,9 +24,11 @@ type event struct {
 	message *consumer.Message
 	key     key
 	result  error
+	arrived time.Time
+	ran     time.Duration // in its last call of the handler
 }
 
-// copy returns the message for one call of a handler, which may change it and be called again.
+// copy returns the message for one call of a handler, which may replace its fields and be called again.
 func (e *event) copy() *consumer.Message {
 	m := *e.message
 	return &m
@@ -38,7 +41,6 @@ type work func(ctx context.Context, tx *sqlx.Tx, fresh []*event) error
 type suspect struct {
 	error
 	event *event
-	ran   time.Duration
 }
 
 func (s suspect) Unwrap() error { return s.error }
@@ -55,7 +57,6 @@ const maxConflicts = 10
 // transaction and sets their results. If that fails for one of them, it applies
 // them in smaller parts until the one stands alone, so that it alone is blamed.
 func (s *Store) apply(events []*event, do work) {
-	began := time.Now()
 	for conflicts := 1; ; conflicts++ {
 		if events = dropCancelled(events); len(events) == 0 {
 			return
@@ -69,7 +70,7 @@ func (s *Store) apply(events []*event, do work) {
 			return
 		case slices.ContainsFunc(events, cancelled):
 			// Only a handler that used most of the time can be blamed for a timeout.
-			if named && cancelled(who.event) && who.ran > time.Since(began)/2 {
+			if named && cancelled(who.event) && who.event.ran > time.Since(who.event.arrived)/2 {
 				who.event.result = who.error
 			}
 			continue
@@ -147,23 +148,43 @@ func (s *Store) transact(events []*event, do work) (err error) {
 	if len(fresh) > 0 {
 		err = guard.Call(func() error { return do(ctx, tx, fresh) })
 	}
-	ended := ctx.Err() == nil && finished(tx)
-	if err == nil && !ended {
-		err = tx.Commit()
-	}
-	if sound = err == nil && !ended; sound || ctx.Err() != nil {
-		return err
+	// A context that ends also finishes tx, so it is read second.
+	ended, inHandler := finished(tx), err != nil
+	switch {
+	case ctx.Err() != nil:
+		return cmp.Or(err, context.Cause(ctx))
+	case ended:
+		return s.disown(conn, fresh, writer, err)
+	case err == nil:
+		if err = tx.Commit(); err == nil {
+			sound = true
+			return nil
+		}
 	}
 	_ = tx.Rollback()
-	if ended {
-		return s.disown(conn, fresh, writer, err)
-	}
 	// A network error may be the handler's own, so ask the connection. If it is
 	// gone, the commit may have landed; the next attempt then finds the key.
-	if sound = conn.PingContext(ctx) == nil; !sound {
-		return unavailable{err}
+	if sound = conn.PingContext(ctx) == nil; sound || inHandler && s.brokeConnection(events, err) {
+		return err
 	}
-	return err
+	return unavailable{err}
+}
+
+// brokeConnection reports whether a connection that was lost in a handler should count against it.
+// Several events then part, until one loses it alone, and too often for an outage.
+func (s *Store) brokeConnection(events []*event, err error) bool {
+	// Drivers close the connection of a query whose own deadline passes.
+	if len(events) > 1 || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
+		return true
+	}
+	const tooOften, remembered = 10, 10_000
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.losses) >= remembered {
+		clear(s.losses)
+	}
+	s.losses[events[0].key]++
+	return s.losses[events[0].key] > tooOften
 }
 
 // claim returns the events that are new, in their order. Of copies among them, it returns the first.
@@ -239,6 +260,7 @@ func inTurn(handler Handler) work {
 		for i, e := range fresh {
 			began := time.Now()
 			err := guard.Call(func() error { return handler(e.ctx, tx, e.copy()) })
+			e.ran = time.Since(began)
 			switch {
 			case err != nil:
 			case cancelled(e):
@@ -247,7 +269,7 @@ func inTurn(handler Handler) work {
 				err = errEndedByHandler
 			}
 			if err != nil {
-				return suspect{err, e, time.Since(began)}
+				return suspect{err, e}
 			}
 		}
 		return nil

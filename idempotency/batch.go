@@ -21,6 +21,7 @@ type BatchHandler func(ctx context.Context, tx *sqlx.Tx, messages []*consumer.Me
 
 // OnceBatch runs handler in one transaction for each batch. Give it to [consumer.Batch].
 func (s *Store) OnceBatch(eventID EventID, handler BatchHandler) consumer.BatchHandler {
+	require(eventID != nil && handler != nil, "OnceBatch needs an EventID and a handler")
 	return func(ctx context.Context, messages []*consumer.Message) error {
 		all, valid := make([]event, len(messages)), make([]*event, 0, len(messages))
 		for i, m := range messages {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
@@ -40,6 +41,10 @@ func EventIDHeader(name string) EventID {
 func EventIDField(name string, nested ...string) EventID {
 	names := append([]string{name}, nested...)
 	label := strings.Join(names, ".")
+	var hint string
+	if strings.Contains(name, ".") {
+		hint = "; give the names of nested fields as separate arguments"
+	}
 	for i := range names {
 		names[i] = gjson.Escape(names[i])
 	}
@@ -51,10 +56,12 @@ func EventIDField(name string, nested ...string) EventID {
 		switch field := gjson.GetBytes(m.Value, path); {
 		case field.Type == gjson.Number:
 			return field.Raw, nil
+		case field.Type == gjson.String && strings.ContainsRune(field.Str, utf8.RuneError):
+			return field.Raw, nil // different unpaired surrogates would decode alike
 		case field.Type == gjson.String && field.Str != "":
 			return field.Str, nil
 		case field.Type == gjson.String || field.Type == gjson.Null:
-			return "", fmt.Errorf("the field %q is missing or empty", label)
+			return "", fmt.Errorf("the field %q is missing or empty%s", label, hint)
 		}
 		return "", fmt.Errorf("the field %q is not a string or a number", label)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/lastcall/lastcall/ack"
 	"github.com/lastcall/lastcall/consumer"
@@ -12,9 +13,12 @@ import (
 )
 
 const (
-	// maxGroups is few, so that groups are large, yet lets one commit while another runs.
-	maxGroups    = 4
+	// fewGroups keeps groups large, yet lets one commit while another runs.
+	fewGroups    = 4
 	maxGroupSize = 128
+	// groupTime is about the most that a group's handlers should take together.
+	// Slower ones get smaller groups, and more of them, down to a transaction each.
+	groupTime = 200 * time.Millisecond
 )
 
 // OnceGrouped is [Store.Once] for quick handlers under load: messages that
@@ -22,13 +26,14 @@ const (
 // their handlers run in turn. Nothing waits for a group to fill. When a handler
 // fails, its group rolls back and runs again without it, so it alone spends an attempt.
 func (s *Store) OnceGrouped(eventID EventID, handler Handler) consumer.Handler {
-	g := &grouper{store: s, work: inTurn(handler)}
+	require(eventID != nil && handler != nil, "OnceGrouped needs an EventID and a handler")
+	g := &grouper{store: s, work: inTurn(handler), size: 1}
 	return func(ctx context.Context, m *consumer.Message) error {
 		k, err := s.keyOf(eventID, m)
 		if err != nil {
 			return err
 		}
-		w := &waiter{event{ctx: ctx, message: m, key: k}, make(chan struct{})}
+		w := &waiter{event{ctx: ctx, message: m, key: k, arrived: time.Now()}, make(chan struct{})}
 		g.add(w)
 		select {
 		case <-w.done:
@@ -51,6 +56,7 @@ type grouper struct {
 	mu      sync.Mutex
 	waiting []*waiter
 	running int
+	size    int
 }
 
 type waiter struct {
@@ -62,10 +68,14 @@ func (g *grouper) add(w *waiter) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.waiting = append(g.waiting, w)
-	if g.running < min(maxGroups, cap(g.store.connections.slots)) {
+	if g.running < g.limit() {
 		g.running++
 		go g.run()
 	}
+}
+
+func (g *grouper) limit() int {
+	return min(fewGroups*maxGroupSize/g.size, cap(g.store.connections.slots))
 }
 
 // withdraw reports false if w is already in a transaction.
@@ -79,20 +89,32 @@ func (g *grouper) withdraw(w *waiter) bool {
 	return i >= 0
 }
 
-// take returns the next group, or nothing, which ends the caller's run.
-func (g *grouper) take() []*waiter {
+// take returns the group to follow the last, or nothing, which ends the caller's run.
+func (g *grouper) take(last []*waiter) []*waiter {
+	var times []time.Duration
+	for _, w := range last {
+		if w.ran > 0 {
+			times = append(times, w.ran)
+		}
+	}
+	slices.Sort(times)
+
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	group := slices.Clone(g.waiting[:min(len(g.waiting), maxGroupSize)])
-	g.waiting = slices.Delete(g.waiting, 0, len(group))
-	if len(group) == 0 {
-		g.running--
+	if len(times) > 0 { // the median, since a few wait for other groups' row locks
+		g.size = int(min(max(groupTime/times[(len(times)-1)/2], 1), maxGroupSize))
 	}
+	if len(g.waiting) == 0 || g.running > g.limit() {
+		g.running--
+		return nil
+	}
+	group := slices.Clone(g.waiting[:min(len(g.waiting), g.size)])
+	g.waiting = slices.Delete(g.waiting, 0, len(group))
 	return group
 }
 
 func (g *grouper) run() {
-	for group := g.take(); len(group) > 0; group = g.take() {
+	for group := g.take(nil); len(group) > 0; group = g.take(group) {
 		events := make([]*event, len(group))
 		for i, w := range group {
 			events[i] = &w.event

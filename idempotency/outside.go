@@ -21,6 +21,9 @@ import (
 // effect that happened although its call failed. Pass the event id to the other
 // system as its idempotency key wherever it takes one.
 func (s *Store) OnceOutside(locker *lock.Locker, eventID EventID, handler consumer.Handler) consumer.Handler {
+	require(locker != nil && eventID != nil && handler != nil, "OnceOutside needs a locker, an EventID and a handler")
+	// A transaction's id says nothing about an outside effect of the same event.
+	s = s.For(s.config.Consumer + "\x00outside")
 	return func(ctx context.Context, m *consumer.Message) error {
 		k, err := s.keyOf(eventID, m)
 		if err != nil {

@@ -15,6 +15,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -52,13 +53,21 @@ type Config struct {
 
 // Store makes handlers idempotent. It is safe for concurrent use.
 type Store struct {
-	config      Config
+	config Config
+	*shared
+	conflictAt atomic.Pointer[time.Time]
+}
+
+// shared is common to a store and those that [Store.For] makes from it.
+type shared struct {
 	db          sqldb.DB
 	keys        keyTable
 	connections *connections
-	conflictAt  atomic.Pointer[time.Time]
 	endSweeps   context.CancelFunc
 	swept       chan struct{}
+
+	mu     sync.Mutex
+	losses map[key]int // connections lost in each event's handler
 }
 
 // Handler applies a message in tx. It must return any error that tx gives it,
@@ -89,11 +98,30 @@ func Open(ctx context.Context, db *sqlx.DB, config Config) (*Store, error) {
 	}
 	sweeps, endSweeps := context.WithCancel(context.Background())
 	s := &Store{
-		config: config, db: opened, keys: newKeyTable(opened.Dialect, config.Retention),
-		connections: newConnections(opened), endSweeps: endSweeps, swept: make(chan struct{}),
+		config: config, shared: &shared{
+			losses: map[key]int{}, db: opened, keys: newKeyTable(opened.Dialect, config.Retention),
+			connections: newConnections(opened), endSweeps: endSweeps, swept: make(chan struct{}),
+		},
 	}
 	go s.sweep(sweeps)
 	return s, nil
+}
+
+// For returns the store of another effect, under another [Config.Consumer], which
+// must not be empty. Two handlers on one topic each need their own, or the second
+// would take every event for a duplicate. It shares the connections, sweeps and Close.
+func (s *Store) For(consumer string) *Store {
+	require(consumer != "", "For needs a name")
+	other := &Store{config: s.config, shared: s.shared}
+	other.config.Consumer = consumer
+	return other
+}
+
+// require refuses a wiring mistake at once, where it would otherwise dead-letter every message.
+func require(ok bool, need string) {
+	if !ok {
+		panic("idempotency: " + need)
+	}
 }
 
 // Close stops the sweeps. It leaves the database open.
@@ -105,13 +133,14 @@ func (s *Store) Close() error {
 
 // Once runs handler in a transaction of its own for each new event.
 func (s *Store) Once(eventID EventID, handler Handler) consumer.Handler {
+	require(eventID != nil && handler != nil, "Once needs an EventID and a handler")
 	work := inTurn(handler)
 	return func(ctx context.Context, m *consumer.Message) error {
 		k, err := s.keyOf(eventID, m)
 		if err != nil {
 			return err
 		}
-		e := &event{ctx: ctx, message: m, key: k}
+		e := &event{ctx: ctx, message: m, key: k, arrived: time.Now()}
 		s.apply([]*event{e}, work)
 		return e.result
 	}

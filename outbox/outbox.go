@@ -151,8 +151,10 @@ func (o *Outbox) Flushes() {}
 func (o *Outbox) Stop(b lifecycle.Budget) (lifecycle.Summary, error) {
 	began := time.Now()
 	pending, left, err := o.flush(b.Work)
-	if err != nil || left > 0 {
-		o.config.Logger.Warn("the outbox was not flushed; the next relay will publish the rest", "left", left, "error", err)
+	if err != nil {
+		o.config.Logger.Warn("cannot tell whether the outbox is flushed; the next relay will publish the rest", "error", err)
+	} else if left > 0 {
+		o.config.Logger.Warn("the outbox was not flushed; the next relay will publish the rest", "left_at_most", left)
 	}
 	// A publish that is under way gets a moment, since cutting it off would repeat it.
 	defer time.AfterFunc(time.Second, o.endSending).Stop()

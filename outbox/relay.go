@@ -16,6 +16,8 @@ import (
 )
 
 const (
+	// roundTime ends a round, so that a key with many rows holds up neither deletes nor other keys.
+	roundTime     = 100 * time.Millisecond
 	idlePoll      = 50 * time.Millisecond
 	maxBatchRows  = 1000
 	maxBatchBytes = 16 << 20
@@ -35,6 +37,9 @@ type term struct {
 	*Outbox
 	limit int
 	held  map[int64]hold // lanes whose first message has failed
+	// deep has the lanes that the last round did not finish. They may fill every read, so now and then one leaves them out.
+	deep         []int64
+	passedDeepAt time.Time
 }
 
 type hold struct {
@@ -77,6 +82,10 @@ func (t *term) read(ctx context.Context) (batch []row, err error) {
 	if len(held) >= maxHeldLanes {
 		return nil, nil
 	}
+	if len(t.deep) > 0 && time.Since(t.passedDeepAt) > 5*roundTime {
+		held, t.passedDeepAt = append(held, t.deep...), time.Now()
+	}
+	t.deep = nil
 	query := "SELECT id, lane, message FROM lastcall_outbox WHERE service = ?"
 	if len(held) > 0 {
 		query += " AND lane NOT IN (" + numbers(held, ",") + ")"
@@ -117,8 +126,12 @@ func (t *term) publish(ctx context.Context, rows []row, goOn func() bool) (confi
 		depth[r.lane]++
 	}
 	failed := map[int64]row{}
+	began := time.Now()
 	for _, wave := range waves {
-		if !goOn() {
+		if !goOn() || time.Since(began) > roundTime {
+			for _, r := range wave {
+				t.deep = append(t.deep, r.lane)
+			}
 			break
 		}
 		wave = slices.DeleteFunc(wave, func(r row) bool { return failed[r.lane].err != nil })
@@ -147,6 +160,9 @@ func (t *term) publish(ctx context.Context, rows []row, goOn func() bool) (confi
 // verdict for all, so a row that has failed before goes alone, as does each of
 // a call that fails. The others are then not repeated at each retry.
 func (t *term) send(ctx context.Context, wave []row) {
+	defer time.AfterFunc(5*time.Second, func() {
+		t.config.Logger.Warn("the broker has not answered the outbox for 5s", "messages", len(wave))
+	}).Stop()
 	var together []consumer.Message
 	for _, r := range wave {
 		if _, held := t.held[r.lane]; r.err == nil && !held {
