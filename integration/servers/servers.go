@@ -94,6 +94,7 @@ func start(ctx context.Context, sp spec) (*server, error) {
 		}),
 		testcontainers.WithHostConfigModifier(func(c *container.HostConfig) {
 			c.PortBindings = bindings
+			c.ShmSize = 1 << 30 // PostgreSQL cannot vacuum a large table in the default 64 MB.
 		}),
 	)
 	s := &server{spec: sp, ctr: ctr}
