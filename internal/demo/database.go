@@ -58,10 +58,13 @@ func openDatabase(ctx context.Context, dsn, rigName string) (_ *database, err er
 		}
 		d.dsn = "file:" + filepath.Join(d.dir, "db") + "?_pragma=journal_mode(wal)&_pragma=synchronous(normal)&_pragma=busy_timeout(5000)"
 	}
-	if d.DB.DB, err = connect(d.dsn); err != nil {
+	pool, err := connect(d.dsn)
+	if err != nil {
 		return nil, err
 	}
-	d.Dialect, _ = sqldb.DialectOf(d.DriverName())
+	if d.DB, err = sqldb.New(pool); err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	if _, err := sqllock.Open(ctx, d.DB.DB); err != nil {

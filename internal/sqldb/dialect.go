@@ -40,7 +40,8 @@ type DB struct {
 	changes chan struct{} // has an entry for each running [DB.Change]
 }
 
-func newDB(db *sqlx.DB) (DB, error) {
+// New wraps a pool.
+func New(db *sqlx.DB) (DB, error) {
 	if db == nil {
 		return DB{}, errors.New("the database is nil")
 	}

@@ -26,7 +26,7 @@ type Schema struct {
 // without DDL rights can run on tables that a DBA has made. Any number of
 // processes may call it at once.
 func (s Schema) Open(ctx context.Context, handle *sqlx.DB) (DB, error) {
-	db, err := newDB(handle)
+	db, err := New(handle)
 	if err != nil {
 		return DB{}, err
 	}
