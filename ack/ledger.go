@@ -143,6 +143,15 @@ func (l *Ledger) NextUnsettled(from int64) int64 {
 	return max(from, l.end)
 }
 
+// SettledAbove returns how many offsets are settled or absent between the lowest
+// unsettled one and the highest admitted: at most what a commit without metadata repeats.
+func (l *Ledger) SettledAbove() int64 {
+	if l.unsettled == 0 {
+		return 0
+	}
+	return l.end - l.open[0].offset - int64(l.unsettled)
+}
+
 // Position returns what to commit now.
 func (l *Ledger) Position() Position {
 	unsettled := make([]int64, 0, l.unsettled+len(l.inherited))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"time"
 
 	"github.com/lastcall/lastcall/ack"
 )
@@ -56,12 +57,23 @@ type Session interface {
 	Leave(ctx context.Context) error
 }
 
+// Requeuer is a [Session] whose broker can deliver a message again later. The
+// runtime uses it for nacked messages that have no order to keep.
+type Requeuer interface {
+	// Requeue returns nil only once the broker has confirmed its copy. After
+	// an error, such as [errors.ErrUnsupported], the message is retried in place.
+	Requeue(ctx context.Context, claim *Claim, offset int64, delay time.Duration) error
+}
+
 // Assignment is a partition that a member has gained.
 type Assignment struct {
 	Topic     string
 	Partition int32
 	// Position is the one that the broker has stored. Delivery starts at its offset.
 	Position ack.Position
+	// OffsetOnly says that the broker stores no metadata. A drain then also runs
+	// the waiting messages below the highest that has started.
+	OffsetOnly bool
 	// Held reports whether the member's lease on the partition still runs. It
 	// is asked before each attempt, so that a process that was frozen starts nothing.
 	Held func() bool

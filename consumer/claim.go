@@ -40,7 +40,7 @@ type Claim struct {
 	// lanes has the last admitted message of each busy lane.
 	lanes       map[uint64]*job
 	backingOff  map[*job]*time.Timer
-	deadLetters map[*job]error // with the error of the last write, if it failed
+	deadLetters map[*job]error // and requeues; with the error of the last write, if it failed
 	running     int            // messages
 
 	batch    []*job // forming
@@ -49,6 +49,8 @@ type Claim struct {
 
 	held, heldBytes int // delivered and not settled
 	typicalSize     int
+	keyWaiters      int
+	gapsEnd         int64 // the highest offset that has started
 	ledgerFull      bool
 	starved         bool // the adapter waits for Wake
 
@@ -67,10 +69,11 @@ type Claim struct {
 	stall           stall
 
 	// endRevoke cuts a revoke short once a stop or a loss has released the claim.
-	endRevoke     func()
-	finished      int // since the drain began
-	interrupted   []lifecycle.Work
-	deadLetterErr error
+	endRevoke      func()
+	releasedBefore bool
+	finished       int // since the drain began
+	interrupted    []lifecycle.Work
+	deadLetterErr  error
 }
 
 type claimState int
@@ -141,13 +144,15 @@ func (c *Claim) windowFull() bool {
 // Deliver takes one or more fetched messages, in rising order of offset, and
 // does not block. It copies them, so that one waiting message does not pin a
 // whole fetch. It returns the offset to fetch next, which passes over what an
-// earlier owner settled. Calls must not overlap.
+// earlier owner settled. A message's Attempt is the attempts that it has had, if
+// the broker counts them. Calls must not overlap.
 func (c *Claim) Deliver(messages []Message) (next int64) {
 	var batch queue
 	bytes := 0
 	for i := range messages {
 		j := spareJobs.Get().(*job)
 		j.message, j.size = messages[i].Clone(), messages[i].size()
+		j.attempts, j.failures = j.message.Attempt, j.message.Attempt
 		j.lane = c.laneOf(j.message.Key)
 		bytes += j.size
 		batch.push(j)
@@ -166,6 +171,12 @@ func (c *Claim) Deliver(messages []Message) (next int64) {
 		c.pool.wakeWorker()
 	}
 	return c.ledger.NextUnsettled(next)
+}
+
+// Pending returns how many delivered messages are not settled.
+func (c *Claim) Pending() (n int) {
+	c.locked(func() { n = c.held })
+	return n
 }
 
 // Skip tells the claim that the log has nothing more to deliver below offset.
@@ -197,21 +208,28 @@ func (c *Claim) laneOf(key []byte) uint64 {
 
 // schedule enters the claim in the pool's rotation if it may have a message to run.
 func (c *Claim) schedule() {
-	if !c.scheduled && !c.waiting && (c.batchDue || c.state == active && (!c.ready.empty() || !c.fetched.empty() && !c.ledgerFull)) {
+	if !c.scheduled && !c.waiting && (c.batchDue || !c.ready.empty() || !c.fetched.empty() && !c.ledgerFull) {
 		c.pool.enqueue(c)
 	}
 }
 
 // next returns the message to run now, if there is one.
 func (c *Claim) next() *job {
-	if c.state != active || !c.assignment.Held() {
+	if !c.assignment.Held() {
 		return nil
 	}
 	if !c.ready.empty() {
-		return c.ready.pop()
+		j := c.ready.pop()
+		if c.state == active {
+			c.gapsEnd = max(c.gapsEnd, j.message.Offset)
+		}
+		return j
 	}
 	for !c.fetched.empty() {
-		admission := c.ledger.Admit(c.fetched.head.message.Offset)
+		admission := ack.Full
+		if !c.tooManyGaps() {
+			admission = c.ledger.Admit(c.fetched.head.message.Offset)
+		}
 		if c.ledgerFull = admission == ack.Full; c.ledgerFull {
 			break
 		}
@@ -225,10 +243,12 @@ func (c *Claim) next() *job {
 			c.lanes[j.lane] = j
 			if last != nil {
 				last.behind = j
+				c.keyWaiters++
 				continue
 			}
 		}
 		if c.due(j) {
+			c.gapsEnd = j.message.Offset
 			return j
 		}
 	}
@@ -273,8 +293,8 @@ func (c *Claim) settle(j *job) {
 	}
 	if j.behind == nil {
 		delete(c.lanes, j.lane)
-	} else if c.due(j.behind) {
-		c.ready.push(j.behind)
+	} else if c.keyWaiters--; c.due(j.behind) {
+		c.makeReady(j.behind)
 	}
 	c.discard(j)
 	c.schedule()

@@ -65,6 +65,9 @@ func (c *Consumer) commitLast(ctx context.Context, claims []*Claim) {
 func (c *Claim) uncommitted() (ack.Position, bool) {
 	c.applySkip()
 	position := c.ledger.Position()
+	if c.assignment.OffsetOnly {
+		position.Metadata = ""
+	}
 	return position, position != c.committed || c.resend
 }
 

@@ -22,9 +22,9 @@ func (c *Claim) Revoke(within time.Duration) {
 		return
 	}
 	s, err := c.consumer.drain([]*Claim{c}, budget)
-	if len(s.Interrupted) > 0 || len(s.Abandoned) > 0 || !s.Committed {
+	if len(s.Interrupted) > 0 || len(s.Abandoned) > 0 || s.WillRepeat > 0 || !s.Committed {
 		c.logger.Error("partition handed over uncleanly; some messages may repeat",
-			"interrupted", len(s.Interrupted), "abandoned", s.Abandoned, "committed", s.Committed, "error", err)
+			"interrupted", len(s.Interrupted), "abandoned", s.Abandoned, "will_repeat", s.WillRepeat, "committed", s.Committed, "error", err)
 		return
 	}
 	c.logger.Info("partition handed over", "finished", s.Finished, "handed_over", s.HandedOver)
@@ -69,7 +69,7 @@ func (c *Consumer) drain(claims []*Claim, b lifecycle.Budget) (lifecycle.Summary
 
 	phase("pause", func() {
 		each(func(c *Claim) {
-			if c.state == released { // before this drain, so its counts are not this drain's
+			if c.releasedBefore = c.state == released; c.releasedBefore { // its counts are not this drain's
 				c.finished, c.interrupted, c.deadLetterErr, c.held = 0, nil, nil, c.running
 			}
 			c.pause()
@@ -79,7 +79,7 @@ func (c *Consumer) drain(claims []*Claim, b lifecycle.Budget) (lifecycle.Summary
 		await(b.Work, func(c *Claim) <-chan struct{} { return c.idle })
 		each(func(c *Claim) {
 			c.endWork(ErrDrainDeadline)
-			c.dropBatch()
+			c.dropUnstarted()
 			c.signalProgress()
 		})
 		await(b.Settle, func(c *Claim) <-chan struct{} { return c.idle })
@@ -119,7 +119,7 @@ func (c *Claim) locked(do func()) {
 	do()
 }
 
-// pause starts nothing more, but for a batch that is forming. What waits stays unsettled, for the next owner.
+// pause starts nothing more, but for gaps and a batch that is forming. What waits stays unsettled, for the next owner.
 func (c *Claim) pause() {
 	if c.state != active {
 		return
@@ -127,12 +127,23 @@ func (c *Claim) pause() {
 	c.applySkip()
 	c.state = draining
 	close(c.draining)
-	for _, timer := range c.backingOff {
-		timer.Stop()
+	wasReady := c.ready
+	c.fetched, c.ready, c.lanes = queue{}, queue{}, nil
+	for !wasReady.empty() {
+		c.makeReady(wasReady.pop())
 	}
-	c.fetched, c.ready, c.backingOff, c.lanes = queue{}, queue{}, nil, nil
+	for j, timer := range c.backingOff {
+		timer.Stop()
+		c.tryGapNow(j)
+	}
+	c.backingOff = nil
 	c.flushBatch()
 	c.signalProgress()
+}
+
+func (c *Claim) dropUnstarted() {
+	c.ready = queue{}
+	c.dropBatch()
 }
 
 // endAttempt frees w, after its messages have been settled or passed on.
@@ -144,7 +155,7 @@ func (c *Claim) endAttempt(w *worker) {
 }
 
 func (c *Claim) signalProgress() {
-	if c.state == active || c.running > 0 || len(c.batch) > 0 {
+	if c.state == active || c.running > 0 || len(c.batch) > 0 || !c.ready.empty() || c.closingGaps() && len(c.deadLetters) > 0 {
 		return
 	}
 	closeOnce(c.idle)
@@ -172,7 +183,7 @@ func (c *Claim) seal(cause error) {
 	c.state = max(c.state, sealed)
 	c.endWork(cause)
 	c.endWrites(cause)
-	c.dropBatch()
+	c.dropUnstarted()
 	for j := range c.deadLetters {
 		c.interrupt(j)
 	}
@@ -182,6 +193,9 @@ func (c *Claim) seal(cause error) {
 
 func (c *Claim) account(s *lifecycle.Summary) {
 	s.Finished += c.finished
+	if c.assignment.OffsetOnly && !c.releasedBefore {
+		s.WillRepeat += int(c.ledger.SettledAbove())
+	}
 	s.HandedOver += c.held - c.running
 	s.Interrupted = append(s.Interrupted, c.interrupted...)
 	for _, j := range c.pool.runningJobs(c) {

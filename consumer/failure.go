@@ -68,7 +68,7 @@ func (c *Claim) fail(w *worker, err error) {
 // nack retries or dead-letters a message, and completes the verdict with what it chose.
 func (c *Claim) nack(j *job, v *failure) {
 	j.failures++
-	if !v.Free {
+	if v.Free = v.Free || j.lastTry; !v.Free {
 		j.attempts++
 	}
 	v.attempts = j.attempts
@@ -78,7 +78,12 @@ func (c *Claim) nack(j *job, v *failure) {
 		go c.deadLetter(j, v.reason)
 	} else {
 		v.Delay = cmp.Or(v.Delay, c.pool.Retry.delay(j.failures))
-		c.backOff(j, v.Delay)
+		if requeuer, ok := c.consumer.session.(Requeuer); ok && j.lane == 0 && !v.Free {
+			c.deadLetters[j] = nil
+			go c.requeue(requeuer, j, v.Delay)
+		} else {
+			c.backOff(j, v.Delay)
+		}
 	}
 	c.ledger.Fail(v.offset, ack.Failure{Attempts: j.attempts, NextTry: time.Now().Add(v.Delay)})
 }
@@ -87,6 +92,7 @@ func (c *Claim) nack(j *job, v *failure) {
 // but no worker. A drain hands it over instead of waiting.
 func (c *Claim) backOff(j *job, delay time.Duration) {
 	if c.state != active {
+		c.tryGapNow(j)
 		return
 	}
 	c.backingOff[j] = time.AfterFunc(delay, func() {
@@ -101,6 +107,33 @@ func (c *Claim) backOff(j *job, delay time.Duration) {
 	})
 }
 
+// requeue settles a message once the broker has taken it back. If it does not, the message waits in place.
+func (c *Claim) requeue(requeuer Requeuer, j *job, delay time.Duration) {
+	err := requeuer.Requeue(c.writes, c, j.message.Offset, delay)
+	if err != nil && !errors.Is(err, errors.ErrUnsupported) && c.pool.logs.allow() {
+		c.logger.Warn("the broker did not take a message back; it waits here", "offset", j.message.Offset, "error", errorText(err))
+	}
+	c.endWrite(j, func() {
+		if err == nil {
+			c.settle(j)
+		} else {
+			c.backOff(j, delay)
+		}
+	})
+}
+
+// endWrite applies the result of a dead letter or a requeue, unless a drain has given up on it.
+func (c *Claim) endWrite(j *job, apply func()) {
+	c.locked(func() {
+		if _, pending := c.deadLetters[j]; pending {
+			delete(c.deadLetters, j)
+			apply()
+			c.signalProgress()
+			c.pool.wakeWorker()
+		}
+	})
+}
+
 var deadLetterRetry = Retry{Backoff: 100 * time.Millisecond, MaxBackoff: 10 * time.Second}
 
 // deadLetter writes a message's dead letter until the broker confirms it, and
@@ -109,25 +142,23 @@ func (c *Claim) deadLetter(j *job, reason string) {
 	letter := newDeadLetter(j.message, c.consumer.config.Group, j.attempts, reason)
 	for failures := 1; ; failures++ {
 		err := c.writeDeadLetter(letter)
-
-		c.pool.mu.Lock()
-		if err == nil || c.state != active {
-			if _, pending := c.deadLetters[j]; pending { // else a drain gave up on it
-				delete(c.deadLetters, j)
-				if err == nil {
-					c.settle(j)
-				} else {
-					c.interrupt(j)
-					c.deadLetterErr = fmt.Errorf("a dead letter was not written: %w", err)
-				}
-				c.signalProgress()
-				c.pool.wakeWorker()
-			}
-			c.pool.mu.Unlock()
+		if err == nil {
+			c.endWrite(j, func() { c.settle(j) })
 			return
 		}
-		c.deadLetters[j] = err
-		c.pool.mu.Unlock()
+		again := false
+		c.locked(func() {
+			if again = c.state == active; again {
+				c.deadLetters[j] = err
+			}
+		})
+		if !again {
+			c.endWrite(j, func() {
+				c.interrupt(j)
+				c.deadLetterErr = fmt.Errorf("a dead letter was not written: %w", err)
+			})
+			return
+		}
 
 		if c.pool.logs.allow() {
 			c.logger.Error("dead letter not written; its offset is held", "offset", letter.Offset, "error", errorText(err))

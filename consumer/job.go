@@ -12,6 +12,8 @@ type job struct {
 	attempts, failures int
 	// alone keeps it out of batches, so that a failure is surely its own.
 	alone bool
+	// lastTry is set once a drain has given it a free try.
+	lastTry bool
 
 	next   *job // in the queue that holds it
 	behind *job // the next message of its lane

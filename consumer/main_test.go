@@ -25,6 +25,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 type world struct {
 	*testing.T
 	*consumertest.Broker
+	via    consumer.Broker // the consumers' way to the broker
 	mu     sync.Mutex
 	sent   int
 	done   []int // the numbers of the messages whose handler returned nil
@@ -34,6 +35,7 @@ type world struct {
 func inWorld(t *testing.T, partitions int, test func(*world)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{T: t, Broker: consumertest.NewBroker()}
+		w.via = w.Broker
 		w.CreateTopic("orders", partitions)
 		test(w)
 	})
@@ -132,7 +134,7 @@ func (w *world) start(topic consumer.Topic) *member {
 	if topic.Handler != nil {
 		topic.Handler = record(topic.Handler)
 	}
-	c, err := consumer.New(w.Broker, consumer.Config{
+	c, err := consumer.New(w.via, consumer.Config{
 		Group: "billing", Topics: []consumer.Topic{topic},
 		Logger: slog.New(slog.NewTextHandler(w, nil)),
 	})

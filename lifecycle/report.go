@@ -42,6 +42,9 @@ type Summary struct {
 	Abandoned []Work
 	// Uncommitted lists the positions that the broker did not accept.
 	Uncommitted []Work
+	// WillRepeat counts, at most, the finished messages that the next owner will run
+	// again, because the broker stores only an offset and a lower one is unsettled.
+	WillRepeat int
 	// Committed reports that all progress was recorded and accepted.
 	Committed bool
 }
@@ -81,6 +84,9 @@ func (s Summary) err(cause error) error {
 			left = append(left, kind.name+" "+list(kind.work))
 		}
 	}
+	if s.WillRepeat > 0 {
+		left = append(left, fmt.Sprintf("up to %d finished messages will repeat", s.WillRepeat))
+	}
 	switch {
 	case len(left) == 0 && cause == nil:
 		return nil
@@ -108,7 +114,7 @@ func list(work []Work) string {
 func (s Summary) log(logger *slog.Logger) {
 	logger.Info("component stopped", "component", s.Name, phaseGroup(s.Phases),
 		"finished", s.Finished, "handed_over", s.HandedOver,
-		"interrupted", len(s.Interrupted), "abandoned", len(s.Abandoned), "committed", s.Committed)
+		"interrupted", len(s.Interrupted), "abandoned", len(s.Abandoned), "will_repeat", s.WillRepeat, "committed", s.Committed)
 }
 
 func (r Report) log(logger *slog.Logger, err error) {

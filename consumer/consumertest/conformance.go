@@ -25,20 +25,27 @@ type Harness struct {
 	Publisher consumer.Publisher
 	// CreateTopic returns once the topic can be used.
 	CreateTopic func(name string, partitions int) error
+	// OffsetOnly is set for a broker whose commits have no metadata. Its drains close gaps instead of handing them over.
+	OffsetOnly bool
 }
 
 // TestBroker checks that an adapter keeps the runtime's guarantees. It uses
 // topics and groups with random names, and runs in real time, for a few seconds.
 func TestBroker(t *testing.T, h Harness) {
-	for name, test := range map[string]func(*trial){
-		"delivers every field of several topics":           deliversEveryField,
-		"names a missing topic":                            namesMissingTopic,
-		"repeats nothing as members come and go":           repeatsNothingAcrossHandovers,
-		"hands over what is settled above a gap":           handsOverAboveGap,
-		"counts attempts across owners, then dead-letters": deadLettersAcrossOwners,
-		"hands over an interrupted message for free":       handsOverInterrupted,
-		"resumes a partition whose window had filled":      resumesFullWindow,
-	} {
+	tests := map[string]func(*trial){
+		"delivers every field of several topics":      deliversEveryField,
+		"names a missing topic":                       namesMissingTopic,
+		"repeats nothing as members come and go":      repeatsNothingAcrossHandovers,
+		"counts attempts, then dead-letters":          deadLettersAfterAttempts,
+		"hands over an interrupted message for free":  handsOverInterrupted,
+		"resumes a partition whose window had filled": resumesFullWindow,
+	}
+	if h.OffsetOnly {
+		tests["closes a gap before it hands over"] = closesGap
+	} else {
+		tests["hands over what is settled above a gap"] = handsOverAboveGap
+	}
+	for name, test := range tests {
 		t.Run(name, func(t *testing.T) { test(&trial{t, h, uniqueName()}) })
 	}
 }
@@ -242,22 +249,48 @@ func handsOverAboveGap(t *trial) {
 	t.checkOnceInOrder(&done, total)
 }
 
-func deadLettersAcrossOwners(t *trial) {
+func closesGap(t *trial) {
+	const total = 200
+	var done journal
+	topic := consumer.Topic{Name: t.topic(1), Handler: func(ctx context.Context, m *consumer.Message) error {
+		if numberOf(m) == 3 && m.Attempt == 1 {
+			return ack.RetryAfter(time.Hour, errors.New("not yet"))
+		}
+		return done.handle(ctx, m)
+	}}
+	key := func(n int) string { return strconv.Itoa(n % 100) }
+	t.publishNumbered(topic.Name, 0, total/2, key)
+	t.publishNumbered(topic.Name, total/2, total, key)
+	t.publishNumbered(topic.Name, total, total+1, key)
+	_, stop := t.start(topic)
+	t.awaitCount(&done, total-1)
+	t.must(stop())
+	t.checkOnceInOrder(&done, total+1)
+	t.publishNumbered(topic.Name, total+1, total+2, key)
+	_, stop = t.start(topic)
+	t.awaitCount(&done, total+2)
+	t.must(stop())
+	t.checkOnceInOrder(&done, total+2)
+}
+
+func deadLettersAfterAttempts(t *trial) {
 	var attempts, letters journal
 	topic := consumer.Topic{Name: t.topic(1), DeadLetterTopic: uniqueName(), Retry: consumer.Retry{Attempts: 3, Backoff: time.Millisecond},
 		Handler: func(ctx context.Context, m *consumer.Message) error {
 			_ = attempts.handle(ctx, m)
-			<-consumer.Draining(ctx) // so that each owner makes exactly one attempt
+			if !t.OffsetOnly {
+				<-consumer.Draining(ctx) // so that each owner makes exactly one attempt
+			}
 			return errors.New("poison")
 		}}
 	sent := consumer.Message{Topic: topic.Name, Key: []byte("k"), Headers: []consumer.Header{{Key: "h", Value: []byte("1")}}}
 	t.must(t.Publisher.Publish(t.Context(), sent))
-	for attempt := 1; attempt <= 3; attempt++ {
+	for attempt := map[bool]int{false: 1, true: 3}[t.OffsetOnly]; attempt <= 3; attempt++ {
 		_, stop := t.start(topic)
 		t.awaitCount(&attempts, attempt)
 		t.must(stop())
 		if got := attempts.all()[attempt-1].Attempt; got != attempt {
-			t.Fatalf("owner %d made attempt %d", attempt, got)
+			t.Fatalf("run %d was attempt %d", attempt, got)
 		}
 	}
 	_, stop := t.start(consumer.Topic{Name: topic.DeadLetterTopic, Handler: letters.handle})
@@ -315,7 +348,7 @@ func resumesFullWindow(t *trial) {
 	c, stop := t.start(topic)
 	t.eventually("the pause", func() bool {
 		s := c.Status()
-		return len(s) == 1 && s[0].Blocked != nil && string(s[0].Blocked.Key) == "stuck"
+		return slices.ContainsFunc(s, func(s consumer.PartitionStatus) bool { return s.Blocked != nil && string(s.Blocked.Key) == "stuck" })
 	})
 	t.publishNumbered(topic.Name, 20, 2000, oneKey)
 	close(release)

@@ -1,4 +1,4 @@
-// Package servers starts real Kafka, PostgreSQL, MariaDB and Redis servers in
+// Package servers starts real Kafka, RocketMQ, PostgreSQL, MariaDB and Redis servers in
 // containers, for tests and benchmarks.
 //
 // Each server runs on its official image unless LASTCALL_TEST_IMAGE names one

@@ -1,0 +1,102 @@
+package rocketmq
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/lastcall/lastcall/internal/remoting"
+)
+
+// routeLifetime is how long a route is used before the name servers are asked again.
+const routeLifetime = 10 * time.Second
+
+// cluster is the control connections, and what the name servers have said.
+type cluster struct {
+	*remoting.Client
+
+	mu          sync.Mutex
+	nameServers []string // in the order to try
+	routes      map[string]knownRoute
+}
+
+type knownRoute struct {
+	remoting.Route
+	at time.Time
+}
+
+func newCluster(b Broker) *cluster {
+	client := &remoting.Client{AccessKey: b.AccessKey, SecretKey: b.SecretKey}
+	if b.UnverifiedTLS {
+		client.TLS = &tls.Config{InsecureSkipVerify: true} // as the client, and as the option's name says
+	}
+	return &cluster{Client: client, nameServers: slices.Clone(b.NameServers), routes: map[string]knownRoute{}}
+}
+
+var errNoTopic = errors.New("it does not exist, or its brokers are down")
+
+// route returns a recent route. If the name servers give none, an older one
+// serves, since brokers work on without them.
+func (c *cluster) route(ctx context.Context, topic string) (remoting.Route, error) {
+	c.mu.Lock()
+	known, ok := c.routes[topic]
+	stale := time.Since(known.at) > routeLifetime
+	if ok && stale { // one caller asks, and the rest go on with what is known
+		c.routes[topic] = knownRoute{known.Route, time.Now()}
+	}
+	c.mu.Unlock()
+	if ok && !stale {
+		return known.Route, nil
+	}
+	route, err := c.ask(ctx, topic)
+	if err != nil && ok {
+		return known.Route, nil
+	}
+	return route, err
+}
+
+func (c *cluster) ask(ctx context.Context, topic string) (remoting.Route, error) {
+	c.mu.Lock()
+	nameServers := slices.Clone(c.nameServers)
+	c.mu.Unlock()
+	var errs []error
+	unknown := false
+	for i, addr := range nameServers {
+		route, err := c.Route(ctx, addr, topic)
+		if err == nil {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			c.nameServers = slices.Concat(nameServers[i:], nameServers[:i])
+			c.routes[topic] = knownRoute{route, time.Now()}
+			return route, nil
+		}
+		unknown = unknown || remoting.Refused(err, remoting.NoTopic)
+		errs = append(errs, fmt.Errorf("name server %w", err))
+	}
+	if unknown {
+		return remoting.Route{}, errNoTopic
+	}
+	return remoting.Route{}, errors.Join(errs...)
+}
+
+// onMaster calls do with the address of the queue's broker. A failure to reach it has the route asked for again.
+func (c *cluster) onMaster(ctx context.Context, q remoting.Queue, do func(addr string) error) error {
+	route, err := c.route(ctx, q.Topic)
+	if err != nil {
+		return err
+	}
+	err = fmt.Errorf("broker %q has no master", q.Broker)
+	if addr, ok := route.Masters[q.Broker]; ok {
+		err = do(addr)
+	}
+	if _, answered := errors.AsType[*remoting.Refusal](err); err != nil && !answered {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.routes[q.Topic] = knownRoute{Route: c.routes[q.Topic].Route}
+	}
+	return err
+}

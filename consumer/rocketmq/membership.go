@@ -1,0 +1,133 @@
+package rocketmq
+
+import (
+	"context"
+	"crypto/rand"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	client "github.com/apache/rocketmq-client-go/v2/consumer"
+	"github.com/apache/rocketmq-client-go/v2/primitive"
+
+	"github.com/lastcall/lastcall/internal/remoting"
+	"github.com/lastcall/lastcall/internal/wait"
+)
+
+// member is the part of the client's pull consumer that the adapter uses. None of it heeds a context.
+type member interface {
+	Start() error
+	Shutdown() error
+	Rebalance()
+	GetTopicRouteInfo(topic string) ([]*primitive.MessageQueue, error)
+	PullFrom(ctx context.Context, queue *primitive.MessageQueue, offset int64, numbers int) (*primitive.PullResult, error)
+}
+
+func (s *session) newMember() (member, error) {
+	if err := agreeOnTLS(s.broker.UnverifiedTLS); err != nil {
+		return nil, err
+	}
+	var nameServers []string
+	for _, addr := range s.broker.NameServers {
+		nameServers = append(nameServers, "http://"+addr) // the only way in which the client takes a host name
+	}
+	host, _ := os.Hostname()
+	options := []client.Option{
+		client.WithGroupName(s.group),
+		client.WithNsResolver(primitive.NewPassthroughResolver(nameServers)),
+		// The default, IP and pid, is the same in many containers.
+		client.WithInstance(host + "-" + rand.Text()[:12]),
+		client.WithCredentials(primitive.Credentials{AccessKey: s.broker.AccessKey, SecretKey: s.broker.SecretKey}),
+		client.WithStrategy(s.rebalance),
+	}
+	if s.broker.UnverifiedTLS {
+		options = append(options, client.WithTls(true))
+	}
+	m, err := client.NewPullConsumer(options...)
+	if err != nil {
+		return nil, err
+	}
+	selector := client.MessageSelector{Type: client.TAG, Expression: strings.Join(s.broker.Tags, "||")}
+	if s.broker.SQL != "" {
+		selector = client.MessageSelector{Type: client.SQL92, Expression: s.broker.SQL}
+	}
+	for topic := range s.topics {
+		if err := m.Subscribe(topic, selector); err != nil {
+			return nil, err
+		}
+	}
+	return m, nil
+}
+
+// rebalance is the client's strategy hook. It notes this member's share of one
+// topic and returns none, so that the client itself never pulls or commits.
+func (s *session) rebalance(group, clientID string, all []*primitive.MessageQueue, members []string) []*primitive.MessageQueue {
+	if len(all) == 0 || s.broker.Broadcast && all[0].Topic == s.retryTopic {
+		return nil
+	}
+	share := all
+	if !s.broker.Broadcast {
+		if !slices.Contains(members, clientID) {
+			// The locks keep the present share safe until the next heartbeat lists it again.
+			s.logger.Warn("the broker does not list this member; keeping its queues", "topic", all[0].Topic)
+			return nil
+		}
+		share = client.AllocateByAveragely(group, clientID, all, members)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.clientID = clientID
+	wanted := map[remoting.Queue]bool{}
+	for _, q := range share {
+		wanted[remoting.Queue{Topic: q.Topic, Broker: q.BrokerName, ID: q.QueueId}] = true
+	}
+	for _, q := range all {
+		if !slices.Contains(s.brokers, q.BrokerName) {
+			s.brokers = append(s.brokers, q.BrokerName)
+		}
+	}
+	s.shares[all[0].Topic] = wanted
+	s.reconcile()
+	return nil
+}
+
+// reconcile starts a goroutine for each wanted queue, and tells the others to let go.
+func (s *session) reconcile() {
+	for id, q := range s.queues {
+		if !s.shares[id.Topic][id] {
+			q.unwant()
+		}
+	}
+	if s.assign == nil || s.ctx.Err() != nil {
+		return
+	}
+	for _, share := range s.shares {
+		for id := range share {
+			if s.queues[id] != nil { // a release finishes before the queue is taken again
+				continue
+			}
+			q := s.newQueue(id)
+			s.queues[id] = q
+			s.tasks.Go(func() {
+				q.run()
+				s.mu.Lock()
+				defer s.mu.Unlock()
+				delete(s.queues, id)
+				s.reconcile()
+			})
+		}
+	}
+}
+
+// nudge makes the client find the retry topic, which the first heartbeat
+// creates after it has looked, and makes up for a missed notice of a rebalance.
+func (s *session) nudge() {
+	for pause := 100 * time.Millisecond; s.ctx.Err() == nil; pause = min(2*pause, 3*time.Second) {
+		_, _ = s.member.GetTopicRouteInfo(s.retryTopic)
+		if s.ctx.Err() == nil {
+			s.member.Rebalance()
+		}
+		wait.Sleep(s.ctx, pause)
+	}
+}

@@ -1,0 +1,172 @@
+package rocketmq
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/apache/rocketmq-client-go/v2/primitive"
+
+	"github.com/lastcall/lastcall/consumer"
+	"github.com/lastcall/lastcall/internal/guard"
+	"github.com/lastcall/lastcall/internal/wait"
+)
+
+// pullSize is above the broker's default cap of 32, which an operator may raise.
+const pullSize = 256
+
+// pull leaves the client's call behind when ctx ends. Its long poll lasts up to 30 s.
+func (h *hold) pull(ctx context.Context, offset int64, size int) (*primitive.PullResult, error) {
+	var result *primitive.PullResult
+	select {
+	case err := <-guard.Go(func() (err error) {
+		result, err = h.member.PullFrom(ctx, &primitive.MessageQueue{Topic: h.id.Topic, BrokerName: h.id.Broker, QueueId: h.id.ID}, offset, size)
+		return err
+	}):
+		return result, err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+// feed delivers until the queue is unwanted or lost. If the broker moves the
+// position, by retention or an operator's reset, it returns the new one.
+func (h *hold) feed(offset int64, stored bool) (reset *int64) {
+	ctx, release := wait.Either(h.wanted, h.alive)
+	defer release()
+	f := &feeder{hold: h, current: h.claims[h.id.Topic]}
+	for failures := 0; f.awaitRoom(ctx); {
+		result, err := h.pull(ctx, offset, pullSize)
+		switch {
+		case err != nil:
+		case result.Status == primitive.PullOffsetIllegal:
+			if stored {
+				h.logger.Error("the broker has moved the position, by retention or a reset", "from", offset, "to", result.NextBeginOffset)
+			}
+			return &result.NextBeginOffset
+		case result.Status == primitive.PullBrokerTimeout:
+			err = errors.New("the broker timed out")
+		default:
+			offset, err = f.deliver(ctx, result.GetMessageExts(), max(offset, result.NextBeginOffset))
+		}
+		if err == nil {
+			failures = 0
+			continue
+		}
+		if failures++; failures%30 == 3 && ctx.Err() == nil {
+			h.logger.Warn("cannot pull; retrying", "error", err)
+		}
+		wait.Sleep(ctx, wait.Backoff(20*time.Millisecond, time.Second, failures))
+	}
+	return nil
+}
+
+// feeder passes pulled messages to a claim. The retry queue mixes the group's
+// topics, and has one offset, so it feeds one topic's claim at a time, and
+// turns to another only when that has settled everything.
+type feeder struct {
+	*hold
+	current *consumer.Claim // nil until the retry queue's first message
+	batch   []consumer.Message
+}
+
+func (f *feeder) awaitRoom(ctx context.Context) bool {
+	for ctx.Err() == nil && f.current != nil && f.current.Room() == 0 {
+		select {
+		case <-f.room:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err() == nil
+}
+
+// deliver returns the offset to pull next: end, or after an error that of the first message not delivered.
+func (f *feeder) deliver(ctx context.Context, pulled []*primitive.MessageExt, end int64) (int64, error) {
+	for _, ext := range pulled {
+		name := f.id.Topic
+		if name == f.retryTopic {
+			name = cmp.Or(ext.GetProperty(primitive.PropertyRetryTopic), name)
+		}
+		if f.claims[name] != f.current || f.current == nil {
+			if err := f.turnTo(ctx, name, ext); err != nil {
+				return ext.QueueOffset, err
+			}
+		}
+		if f.claims[name] != nil {
+			f.batch = append(f.batch, f.convert(ext, f.topics[name]))
+		}
+	}
+	f.flush()
+	if f.current != nil {
+		f.current.Skip(end)
+	}
+	return end, nil
+}
+
+func (f *feeder) flush() {
+	if len(f.batch) > 0 {
+		f.current.Deliver(f.batch)
+		clear(f.batch)
+		f.batch = f.batch[:0]
+	}
+}
+
+func (f *feeder) turnTo(ctx context.Context, name string, ext *primitive.MessageExt) error {
+	f.flush()
+	// A claim without room may be draining, and then has dropped what it was given.
+	for f.current != nil && (f.current.Pending() > 0 || f.current.Room() == 0) {
+		if !wait.Sleep(ctx, 2*time.Millisecond) {
+			return context.Cause(ctx)
+		}
+	}
+	if claim := f.claims[name]; claim != nil {
+		f.current = claim
+		return nil
+	}
+	f.logger.Error("dead-lettering a retry of a topic that this group no longer consumes", "origin", name, "offset", ext.QueueOffset)
+	if err := f.sendBack(ctx, ext.QueueOffset, -1); err != nil {
+		return err
+	}
+	for _, claim := range f.claims { // any of them can carry the commit past it
+		f.current = cmp.Or(f.current, claim)
+	}
+	return nil
+}
+
+func (f *feeder) convert(ext *primitive.MessageExt, topic string) consumer.Message {
+	m, err := toMessage(ext, topic, f.partition)
+	if err != nil {
+		f.logger.Error("cannot decompress a message; its handler gets the body as it is", "offset", m.Offset, "error", err)
+	}
+	if f.id.Topic == f.retryTopic {
+		m.Attempt = int(ext.ReconsumeTimes)
+	}
+	if key := f.broker.Key; key != nil {
+		if err := guard.Call(func() error { m.Key = key(new(m)); return nil }); err != nil {
+			f.logger.Error("the Key function panicked; using the default key", "offset", m.Offset, guard.Stack(err))
+		}
+	}
+	return m
+}
+
+// sendBack has the broker copy a message at a delay level. The request names it
+// by its place in the commit log, which a pull of that one message gives.
+func (h *hold) sendBack(ctx context.Context, offset int64, level int) error {
+	// A group without retry queues confirms a send-back, and throws the message away.
+	if route, err := h.cluster.route(ctx, h.retryTopic); err != nil || len(route.Writable) == 0 {
+		return errors.Join(errors.New("the group has no retry queue"), err)
+	}
+	result, err := h.pull(ctx, offset, 1)
+	if err != nil {
+		return err
+	}
+	found := result.GetMessageExts()
+	if len(found) == 0 || found[0].QueueOffset != offset {
+		return fmt.Errorf("the broker no longer has offset %d", offset)
+	}
+	return h.cluster.onMaster(ctx, h.id, func(addr string) error {
+		return h.cluster.SendBack(ctx, addr, h.group, h.id, found[0].CommitLogOffset, level)
+	})
+}

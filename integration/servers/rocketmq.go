@@ -1,0 +1,140 @@
+package servers
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/lastcall/lastcall/internal/remoting"
+)
+
+const rocketMQImage = "apache/rocketmq:5.3.3"
+
+// RocketMQConfig chooses what a RocketMQ cluster has beyond one open broker.
+type RocketMQConfig struct {
+	// Brokers defaults to 1.
+	Brokers int
+	// ACL requires the cluster's AccessKey and SecretKey.
+	ACL bool
+	// LockLease is how long a queue's lock lasts. Default: the broker's 60 s.
+	LockLease time.Duration
+}
+
+// RocketMQ is a name server and its brokers, in one container. Every delay level is 1 s.
+type RocketMQ struct {
+	// Addr is the name server's host and port.
+	Addr string
+	// Brokers has each broker's.
+	Brokers              []string
+	AccessKey, SecretKey string
+
+	server *server
+}
+
+// The brokers stop first and by themselves, so that they flush their offsets.
+const rocketMQScript = `
+run() { exec java -Xmx768m -XX:+UseSerialGC -Drocketmq.home.dir=/tmp/rocketmq -Duser.home=/tmp/rocketmq %s -cp '/home/rocketmq/rocketmq-5.3.3/lib/*' "$@"; }
+mkdir -p /tmp/rocketmq/conf
+: >/tmp/namesrv.log
+run org.apache.rocketmq.namesrv.NamesrvStartup -c /tmp/namesrv.conf >/tmp/namesrv.log &
+until grep -q 'boot success' /tmp/namesrv.log; do sleep 0.1; done
+brokers=
+for conf in /tmp/broker-*.conf; do
+  run org.apache.rocketmq.broker.BrokerStartup -c "$conf" &
+  brokers="$brokers $!"
+done
+trap 'kill $brokers; wait $brokers; exit 0' TERM
+wait $brokers`
+
+const rocketMQBrokerConfig = `brokerName=broker-%[1]d
+namesrvAddr=%[2]s
+brokerIP1=127.0.0.1
+listenPort=%[3]d
+storePathRootDir=/tmp/rocketmq/store-%[1]d
+mappedFileSizeCommitLog=67108864
+mappedFileSizeConsumeQueue=2000000
+cleanFileForciblyEnable=false
+diskSpaceWarningLevelRatio=99
+brokerFastFailureEnable=false
+enablePropertyFilter=true
+flushConsumerOffsetInterval=1000
+messageDelayLevel=1s 1s 1s 1s 1s 1s 1s 1s 1s 1s 1s 1s 1s 1s 1s 1s 1s 1s
+`
+
+const rocketMQACLConfig = `authenticationEnabled=true
+authenticationMetadataProvider=org.apache.rocketmq.auth.authentication.provider.LocalAuthenticationMetadataProvider
+initAuthenticationUser={"username":"%[1]s","password":"%[2]s"}
+innerClientAuthenticationCredentials={"accessKey":"%[1]s","secretKey":"%[2]s"}
+authorizationEnabled=true
+authorizationMetadataProvider=org.apache.rocketmq.auth.authorization.provider.LocalAuthorizationMetadataProvider
+`
+
+// StartRocketMQ starts a cluster.
+func StartRocketMQ(ctx context.Context, config RocketMQConfig) (*RocketMQ, error) {
+	ports, err := freePorts(1 + max(config.Brokers, 1))
+	if err != nil {
+		return nil, err
+	}
+	r := &RocketMQ{Addr: addr(ports[0])}
+	var acl, flags string
+	if config.ACL {
+		r.AccessKey, r.SecretKey = user, "lastcall-secret"
+		acl = fmt.Sprintf(rocketMQACLConfig, r.AccessKey, r.SecretKey)
+	}
+	if config.LockLease > 0 {
+		flags = fmt.Sprint("-Drocketmq.broker.rebalance.lockMaxLiveTime=", config.LockLease.Milliseconds())
+	}
+	files := map[string]string{"/tmp/namesrv.conf": "listenPort=" + strconv.Itoa(ports[0])}
+	for i, port := range ports[1:] {
+		r.Brokers = append(r.Brokers, addr(port))
+		files[fmt.Sprintf("/tmp/broker-%d.conf", i)] = fmt.Sprintf(rocketMQBrokerConfig, i, r.Addr, port) + acl
+	}
+	r.server, err = start(ctx, spec{
+		name: "RocketMQ", image: rocketMQImage, script: fmt.Sprintf(rocketMQScript, flags), files: files, ports: ports,
+		ready: func(ctx context.Context) error { return r.routed(ctx, "TBW102") },
+	})
+	if err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+// CreateTopic makes a topic with that many queues on each broker, and returns once it is routed.
+func (r *RocketMQ) CreateTopic(name string, queues int) error {
+	n := strconv.Itoa(queues)
+	for _, broker := range r.Brokers {
+		_, err := r.ask(context.Background(), broker, 17, map[string]string{
+			"topic": name, "defaultTopic": "TBW102", "readQueueNums": n, "writeQueueNums": n, "perm": "6", "topicFilterType": "SINGLE_TAG", "order": "false",
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return poll(context.Background(), func(ctx context.Context) error { return r.routed(ctx, name) })
+}
+
+// routed asks the name server whether every broker has the topic.
+func (r *RocketMQ) routed(ctx context.Context, topic string) error {
+	route, err := r.ask(ctx, r.Addr, 105, map[string]string{"topic": topic})
+	for _, broker := range r.Brokers {
+		if err == nil && !bytes.Contains(route, []byte(broker)) {
+			err = fmt.Errorf("%s has no route to %s", topic, broker)
+		}
+	}
+	return err
+}
+
+func (r *RocketMQ) ask(ctx context.Context, addr string, code int, fields map[string]string) ([]byte, error) {
+	client := &remoting.Client{AccessKey: r.AccessKey, SecretKey: r.SecretKey}
+	defer client.Close()
+	reply, err := client.Call(ctx, addr, code, fields, nil)
+	return reply.Body, err
+}
+
+// Restart stops the cluster in good order, and returns once it is ready again, at the same addresses and with the same data.
+func (r *RocketMQ) Restart(ctx context.Context) error { return r.server.restart(ctx) }
+
+// Close kills the cluster and removes its data.
+func (r *RocketMQ) Close() error { return r.server.close() }
