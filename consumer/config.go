@@ -40,7 +40,7 @@ type Topic struct {
 	Timeout time.Duration
 	Retry   Retry
 	// DeadLetterTopic receives messages that failed for good. On Kafka the
-	// default is Name + ".dlq".
+	// default is Name + ".dlq", and on RocketMQ the group's %DLQ% topic.
 	DeadLetterTopic string
 	// OnOversizedDeadLetter is given a dead letter that the broker refuses for
 	// its size, to store elsewhere, one at a time. Returning nil settles the message.
