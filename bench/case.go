@@ -13,7 +13,7 @@ type benchCase struct {
 	// setUp prepares what all the case's measurements share. It runs once, and
 	// only if the case is selected. It may be nil.
 	setUp func(context.Context, *env) error
-	// once is for counts that do not depend on the machine's speed: one round, no warm-up and no ratios.
+	// once is for figures that hardly depend on the machine's speed: one round, no warm-up and no ratios.
 	once bool
 	// The table compares the first contender with the others, by the first metric.
 	contenders []contender

@@ -31,6 +31,8 @@ type backlog struct {
 	topic string
 	addr  string
 	size  int
+	// offsets returns what a group has committed, by partition. Filling sets it.
+	offsets func(group string) (map[int32]int64, error)
 	// rewrite, if set, changes each record before it is sent.
 	rewrite func(*sarama.Record)
 }
@@ -62,7 +64,7 @@ func (b *backlog) fill(ctx context.Context, e *env, size int) error {
 	if err != nil {
 		return err
 	}
-	b.addr = server.Addr
+	b.addr, b.offsets = server.Addr, b.kafkaOffsets
 	if err := server.CreateTopic(b.topic, partitions, nil); err != nil {
 		return err
 	}
@@ -118,24 +120,36 @@ func newBatch(nextKey func() uint32, places []uint32) *sarama.RecordBatch {
 	return batch
 }
 
-// committed counts, for each key, the messages below the group's committed offsets.
-func (b *backlog) committed(group string) ([]uint32, error) {
+func (b *backlog) kafkaOffsets(group string) (map[int32]int64, error) {
 	admin, err := sarama.NewClusterAdmin([]string{b.addr}, sarama.NewConfig())
 	if err != nil {
 		return nil, err
 	}
 	defer admin.Close()
-	offsets, err := admin.ListConsumerGroupOffsets(group, nil)
+	response, err := admin.ListConsumerGroupOffsets(group, nil)
+	if err != nil {
+		return nil, err
+	}
+	offsets := map[int32]int64{}
+	for p, block := range response.Blocks[b.topic] {
+		if block.Err != sarama.ErrNoError {
+			return nil, block.Err
+		}
+		offsets[p] = block.Offset
+	}
+	return offsets, nil
+}
+
+// committed counts, for each key, the messages below the group's committed offsets.
+func (b *backlog) committed(group string) ([]uint32, error) {
+	offsets, err := b.offsets(group)
 	if err != nil {
 		return nil, err
 	}
 	counts := make([]uint32, keys)
-	for p, block := range offsets.Blocks[b.topic] {
-		if block.Err != sarama.ErrNoError {
-			return nil, block.Err
-		}
+	for p, offset := range offsets {
 		nextKey := keySequence(p)
-		for range block.Offset {
+		for range offset {
 			counts[nextKey()]++
 		}
 	}

@@ -19,7 +19,7 @@ func noOpCase() benchCase {
 		// Enough for 1.5 s at 3.6 million a second.
 		setUp: func(ctx context.Context, e *env) error { return b.fill(ctx, e, scaled(e, 6_000_000)) },
 		contenders: consumerContenders(concurrency, func(ctx context.Context, e *env, consume consumeFunc) (sample, error) {
-			return measureThroughput(ctx, e, b, consume, 0)
+			return measureThroughput(ctx, e, newTrial(b), consume, 0)
 		}),
 		metrics: []metric{messageRate, allocations, measuredFor},
 		targets: []target{{
@@ -39,7 +39,7 @@ func slowHandlerCase() benchCase {
 		about: fmt.Sprintf("A handler that sleeps for %v. %s %s", latency, backlogShape, throughputMethod),
 		setUp: func(ctx context.Context, e *env) error { return b.fill(ctx, e, scaled(e, 400_000)) },
 		contenders: consumerContenders(concurrency, func(ctx context.Context, e *env, consume consumeFunc) (sample, error) {
-			return measureThroughput(ctx, e, b, consume, latency)
+			return measureThroughput(ctx, e, newTrial(b), consume, latency)
 		}),
 		metrics: []metric{messageRate, measuredFor},
 		targets: []target{{

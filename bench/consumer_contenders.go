@@ -27,8 +27,8 @@ type subscription struct {
 	handle             func(value []byte) error
 }
 
-// consumeFunc handles messages in key order until ctx ends. It returns once it
-// has committed and left the group.
+// consumeFunc handles messages until ctx ends. It returns once it has committed
+// and left the group.
 type consumeFunc func(ctx context.Context, s subscription) error
 
 // consumerContenders puts lastcall and its peers through the same measurement.
@@ -37,7 +37,7 @@ func consumerContenders(concurrency int, measure func(context.Context, *env, con
 		return contender{name, settings, func(ctx context.Context, e *env) (sample, error) { return measure(ctx, e, consume) }}
 	}
 	return []contender{
-		enter("lastcall", consumeLastcall(concurrency),
+		enter("lastcall", consumeLastcall(kafkaAt, concurrency),
 			fmt.Sprintf("concurrency %d; otherwise the defaults, which include key order.", concurrency)),
 		enter("sarama", consumeSarama,
 			fmt.Sprintf("%s, a bare ConsumerGroup loop that marks each message; one at a time in each partition. %s",
@@ -50,9 +50,11 @@ func consumerContenders(concurrency int, measure func(context.Context, *env, con
 	}
 }
 
-func consumeLastcall(concurrency int) consumeFunc {
+func kafkaAt(addr string) consumer.Broker { return kafka.Broker{Addrs: []string{addr}} }
+
+func consumeLastcall(brokerAt func(addr string) consumer.Broker, concurrency int) consumeFunc {
 	return func(ctx context.Context, s subscription) error {
-		return runLastcall(ctx, s, consumer.Topic{
+		return runLastcall(ctx, brokerAt(s.addr), s, consumer.Topic{
 			Concurrency: concurrency,
 			Handler:     func(_ context.Context, m *consumer.Message) error { return s.handle(m.Value) },
 		})
@@ -60,9 +62,9 @@ func consumeLastcall(concurrency int) consumeFunc {
 }
 
 // runLastcall takes the topic's name from s.
-func runLastcall(ctx context.Context, s subscription, topic consumer.Topic) error {
+func runLastcall(ctx context.Context, broker consumer.Broker, s subscription, topic consumer.Topic) error {
 	topic.Name = s.topic
-	c, err := consumer.New(kafka.Broker{Addrs: []string{s.addr}}, consumer.Config{
+	c, err := consumer.New(broker, consumer.Config{
 		Group:  s.group,
 		Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})),
 		Topics: []consumer.Topic{topic},

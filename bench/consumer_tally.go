@@ -12,11 +12,13 @@ import (
 type tally struct {
 	handled [keys]atomic.Uint32
 	faults  atomic.Int64
+	// anyOrder is for a contender that promises no order. Only its commits are checked.
+	anyOrder bool
 }
 
 func (t *tally) record(value []byte) {
 	key, place := decodeValue(value)
-	if t.handled[key].Add(1) != place+1 {
+	if t.handled[key].Add(1) != place+1 && !t.anyOrder {
 		t.faults.Add(1)
 	}
 }

@@ -17,15 +17,14 @@ const (
 
 var (
 	messageRate = metric{"messages/s", 0}
-	// allocations are the whole process's, so they include the Kafka client's.
+	// allocations are the whole process's, so they include the broker client's.
 	allocations = metric{"allocations/message", 2}
 	measuredFor = metric{"seconds measured", 2}
 )
 
 // measureThroughput leaves out joining the group, and the backlog's tail, in
 // which some partitions have run dry.
-func measureThroughput(ctx context.Context, e *env, b *backlog, consume consumeFunc, latency time.Duration) (sample, error) {
-	t := newTrial(b)
+func measureThroughput(ctx context.Context, e *env, t *trial, consume consumeFunc, latency time.Duration) (sample, error) {
 	first := make(chan struct{})
 	var once sync.Once
 	t.start(ctx, consume, func(value []byte) error {
@@ -42,7 +41,7 @@ func measureThroughput(ctx context.Context, e *env, b *backlog, consume consumeF
 
 	from := takeReading(t)
 	deadline := from.at.Add(max(scaled(e, throughputWindow), shortestWindow))
-	for ctx.Err() == nil && time.Now().Before(deadline) && t.total() < b.size*9/10 {
+	for ctx.Err() == nil && time.Now().Before(deadline) && t.total() < t.backlog.size*9/10 {
 		time.Sleep(10 * time.Millisecond)
 	}
 	to := takeReading(t)

@@ -66,7 +66,7 @@ func (l *ledgerDB) measure(ctx context.Context, e *env, b *backlog, connections 
 	}
 
 	var counted atomic.Int64
-	result, err := measureThroughput(ctx, e, b, func(ctx context.Context, s subscription) error {
+	result, err := measureThroughput(ctx, e, newTrial(b), func(ctx context.Context, s subscription) error {
 		record := s.handle
 		s.handle = func(value []byte) error {
 			counted.Add(1)

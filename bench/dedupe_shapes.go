@@ -62,7 +62,7 @@ func (sh shape) apply(ctx context.Context, s subscription, d dialect, pool *sqlx
 	if err != nil {
 		return err
 	}
-	return errors.Join(runLastcall(ctx, s, sh.topic(store, d, s.handle)), store.Close())
+	return errors.Join(runLastcall(ctx, kafkaAt(s.addr), s, sh.topic(store, d, s.handle)), store.Close())
 }
 
 func then(handler consumer.Handler, committed func(value []byte) error) consumer.Handler {

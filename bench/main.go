@@ -24,6 +24,7 @@ import (
 func allCases() []benchCase {
 	return slices.Concat(
 		consumerCases(),
+		rocketMQCases(),
 		dedupeCases(),
 		lockCases(),
 		schedulerCases(),

@@ -16,7 +16,7 @@ func printHeader(w io.Writer, o options) {
 func printCase(w io.Writer, c benchCase, r results) {
 	fmt.Fprintf(w, "\n## %s\n\n%s\n\n", c.name, c.about)
 	if c.once {
-		fmt.Fprint(w, "These are counts from one round.\n\n")
+		fmt.Fprint(w, "These figures are from one round.\n\n")
 	}
 	printTable(w, c, r)
 	fmt.Fprintln(w)
