@@ -16,6 +16,10 @@ func init() { rlog.SetLogger(clientLog{}) }
 type clientLog struct{}
 
 func (clientLog) log(level slog.Level, msg string, fields map[string]any) {
+	// A rebalance that a clean stop overtakes ends in this error, seconds later.
+	if msg == "get consumer list of group from broker error" {
+		level = slog.LevelDebug
+	}
 	if !slog.Default().Enabled(context.Background(), level) {
 		return
 	}

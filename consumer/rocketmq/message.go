@@ -134,7 +134,7 @@ func toRecord(m consumer.Message) (remoting.Record, error) {
 		values[goShardingKey], values[primitive.PropertyKeys] = m.Key, m.Key
 	}
 	for _, h := range m.Headers {
-		if !isText(h.Key) || isInternal(h.Key) {
+		if !isText(h.Key) || isInternal(h.Key) || h.Key == bodyMark || strings.HasPrefix(h.Key, binaryPrefix) {
 			return remoting.Record{}, fmt.Errorf("the header name %.64q is reserved or is not text", h.Key)
 		}
 		values[h.Key] = h.Value

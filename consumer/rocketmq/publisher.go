@@ -107,7 +107,9 @@ func (p *Publisher) send(ctx context.Context, m consumer.Message) error {
 		switch {
 		case errors.Is(err, remoting.ErrTooLarge) || remoting.Refused(err, remoting.MessageIllegal):
 			return fmt.Errorf("a message of %d bytes is %w, or otherwise illegal: %w", len(record.Body), consumer.ErrTooLarge, err)
-		case err == nil || errors.Is(err, net.ErrClosed) || remoting.Refused(err, remoting.NoPermission) || time.Since(began) > sendPatience:
+		case remoting.Refused(err, remoting.NoPermission):
+			return fmt.Errorf("the broker refuses the AccessKey %q, or the topic is not writable: %w", p.broker.AccessKey, err)
+		case err == nil || errors.Is(err, net.ErrClosed) || time.Since(began) > sendPatience:
 			return err
 		case !wait.Sleep(ctx, wait.Backoff(20*time.Millisecond, time.Second, failures)):
 			return errors.Join(ctx.Err(), err)

@@ -35,6 +35,8 @@ type queue struct {
 	// wanted ends when the queue leaves the share.
 	wanted context.Context
 	unwant context.CancelFunc
+	// broadcastAt stands in for the broker's offset in a broadcast, from one hold to the next.
+	broadcastAt atomic.Pointer[int64]
 }
 
 func (s *session) newQueue(id remoting.Queue) *queue {
@@ -169,6 +171,9 @@ func (h *hold) renew() {
 
 // startOffset reports whether it is the group's own, rather than zero for a queue that the group has never read.
 func (h *hold) startOffset() (offset int64, stored bool, err error) {
+	if at := h.broadcastAt.Load(); at != nil {
+		return *at, true, nil
+	}
 	err = h.cluster.onMaster(h.alive, h.id, func(addr string) (err error) {
 		if !h.broker.Broadcast {
 			if offset, err = h.cluster.Committed(h.alive, addr, h.group, h.id); !remoting.Refused(err, remoting.NoOffset) {
@@ -194,6 +199,7 @@ func (h *hold) commit(ctx context.Context, offset int64) error {
 	h.commitTurn.Lock()
 	defer h.commitTurn.Unlock()
 	if h.broker.Broadcast {
+		h.broadcastAt.Store(new(offset))
 		return nil
 	}
 	ctx, release := wait.Either(ctx, h.alive)

@@ -63,8 +63,9 @@ func (s *session) prepareDeadLetterTopic(ctx context.Context, name string, sourc
 	if errors.Is(err, errNoTopic) {
 		s.logger.Info("creating the dead-letter topic", "topic", name)
 		for _, addr := range source.Masters {
-			if err := s.cluster.CreateTopic(ctx, addr, name, 1); err != nil {
-				return fmt.Errorf("it does not exist and cannot be created; create it, or name another in DeadLetterTopic: %w", err)
+			// A busy broker answers late but creates it all the same, so only a refusal is final.
+			if refusal, ok := errors.AsType[*remoting.Refusal](s.cluster.CreateTopic(ctx, addr, name, 1)); ok {
+				return fmt.Errorf("it does not exist and cannot be created; create it, or name another in DeadLetterTopic: %w", refusal)
 			}
 		}
 		for began := time.Now(); errors.Is(err, errNoTopic) && time.Since(began) < 10*time.Second && wait.Sleep(ctx, 20*time.Millisecond); {

@@ -3,53 +3,49 @@ package rocketmq_test
 
 import (
 	"context"
+	"errors"
+	"flag"
 	"fmt"
 	"os"
+	"sync"
 	"testing"
-	"time"
 
 	"github.com/lastcall/lastcall/consumer/consumertest"
-	"github.com/lastcall/lastcall/consumer/rocketmq"
 	"github.com/lastcall/lastcall/integration/servers"
 )
 
-const lockLease = 8 * time.Second
-
-// cluster is shared by the tests that neither restart it nor need other settings.
-var cluster *servers.RocketMQ
+// The tests share two clusters: cluster has one open broker, and guarded has two
+// with ACL. Both keep the 60 s lock lease, so a queue that is left locked fails its test.
+var cluster, guarded *servers.RocketMQ
 
 func TestMain(m *testing.M) {
-	var err error
-	if cluster, err = servers.StartRocketMQ(context.Background(), servers.RocketMQConfig{LockLease: lockLease}); err == nil {
+	if os.Getenv(tlsChildEnv) != "" {
 		m.Run()
-		err = cluster.Close()
+		return
 	}
-	if err != nil {
+	errs := make([]error, 2)
+	var starts sync.WaitGroup
+	starts.Go(func() { cluster, errs[0] = servers.StartRocketMQ(context.Background(), servers.RocketMQConfig{}) })
+	starts.Go(func() {
+		guarded, errs[1] = servers.StartRocketMQ(context.Background(), servers.RocketMQConfig{Brokers: 2, ACL: true})
+	})
+	starts.Wait()
+	if errors.Join(errs...) == nil {
+		_ = flag.Set("test.parallel", "8") // the tests mostly wait; the command line still wins
+		m.Run()
+	}
+	for _, c := range []*servers.RocketMQ{cluster, guarded} {
+		if c != nil {
+			errs = append(errs, c.Close())
+		}
+	}
+	if err := errors.Join(errs...); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func brokerOf(c *servers.RocketMQ) rocketmq.Broker {
-	return rocketmq.Broker{NameServers: []string{c.Addr}, AccessKey: c.AccessKey, SecretKey: c.SecretKey, LockLease: lockLease}
-}
-
-func newPublisher(t *testing.T, broker rocketmq.Broker) *rocketmq.Publisher {
-	publisher, err := broker.NewPublisher(t.Context())
-	must(t, err)
-	t.Cleanup(func() { must(t, publisher.Close()) })
-	return publisher
-}
-
 func TestConformance(t *testing.T) {
-	t.Parallel()
-	broker := brokerOf(cluster)
-	consumertest.TestBroker(t, consumertest.Harness{Broker: broker, Publisher: newPublisher(t, broker), CreateTopic: cluster.CreateTopic, OffsetOnly: true})
+	f := newFixture(t, cluster)
+	consumertest.TestBroker(t, consumertest.Harness{Broker: f.broker, Publisher: f.publisher(), CreateTopic: cluster.CreateTopic, OffsetOnly: true})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/lastcall/lastcall/internal/remoting"
@@ -30,7 +31,8 @@ type RocketMQ struct {
 	Brokers              []string
 	AccessKey, SecretKey string
 
-	server *server
+	server   *server
+	creating sync.Mutex
 }
 
 // The brokers stop first and by themselves, so that they flush their offsets.
@@ -103,11 +105,13 @@ func StartRocketMQ(ctx context.Context, config RocketMQConfig) (*RocketMQ, error
 
 // CreateTopic makes a topic with that many queues on each broker, and returns once it is routed.
 func (r *RocketMQ) CreateTopic(name string, queues int) error {
-	n := strconv.Itoa(queues)
+	// A broker makes topics one at a time, and would keep clients' own requests waiting behind these.
+	r.creating.Lock()
+	defer r.creating.Unlock()
+	client := &remoting.Client{AccessKey: r.AccessKey, SecretKey: r.SecretKey}
+	defer client.Close()
 	for _, broker := range r.Brokers {
-		_, err := r.ask(context.Background(), broker, 17, map[string]string{
-			"topic": name, "defaultTopic": "TBW102", "readQueueNums": n, "writeQueueNums": n, "perm": "6", "topicFilterType": "SINGLE_TAG", "order": "false",
-		})
+		err := poll(context.Background(), func(ctx context.Context) error { return client.CreateTopic(ctx, broker, name, queues) })
 		if err != nil {
 			return err
 		}

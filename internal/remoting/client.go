@@ -15,6 +15,9 @@ import (
 // timeout bounds one request, with its connecting.
 const timeout = 5 * time.Second
 
+// writeGrace is how long a cancelled request may take to finish its frame.
+const writeGrace = 500 * time.Millisecond
+
 var errNoAnswer = errors.New("no answer in time")
 
 // Client keeps one connection to each server. It is safe for concurrent use.
@@ -81,12 +84,7 @@ func (c *Client) exchange(ctx context.Context, addr string, request Command) (Co
 	conn.waiting.Store(request.Opaque, replies)
 	defer conn.waiting.Delete(request.Opaque)
 
-	// Half a frame would spoil the stream, so a write that is given up ends the connection.
-	written := context.AfterFunc(ctx, func() { conn.end(context.Cause(ctx)) })
-	if _, err := conn.Write(frame); err != nil {
-		conn.end(err)
-	}
-	written()
+	conn.write(ctx, frame)
 	select {
 	case reply := <-replies:
 		return reply, nil
@@ -100,7 +98,27 @@ func (c *Client) exchange(ctx context.Context, addr string, request Command) (Co
 	}
 }
 
+// write ends the connection if it is stuck after ctx has ended, since half a frame would
+// spoil the stream. It does not do so at once, because other calls share the connection.
+func (c *conn) write(ctx context.Context, frame []byte) {
+	written := make(chan struct{})
+	defer close(written)
+	defer context.AfterFunc(ctx, func() {
+		select {
+		case <-written:
+		case <-time.After(writeGrace):
+			c.end(errNoAnswer)
+		}
+	})()
+	if _, err := c.Write(frame); err != nil {
+		c.end(err)
+	}
+}
+
 func (c *Client) connect(ctx context.Context, addr string) (*conn, error) {
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
 	live := func() *conn {
 		if found := c.conns[addr]; found != nil && found.alive.Err() == nil {
 			return found
@@ -112,9 +130,6 @@ func (c *Client) connect(ctx context.Context, addr string) (*conn, error) {
 	c.mu.Unlock()
 	if found != nil {
 		return found, nil
-	}
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
 	}
 	socket, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
 	if err != nil {

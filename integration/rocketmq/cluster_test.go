@@ -1,0 +1,59 @@
+package rocketmq_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/lastcall/lastcall/consumer"
+)
+
+func TestNamespaceIsOnTheBrokerAndHiddenFromHandlers(t *testing.T) {
+	f := newFixture(t, cluster)
+	topic := f.topic(1)
+	f.publish(text(topic, "outside"))
+	f.must(cluster.CreateTopic("shop%"+topic, 1))
+	f.broker.Namespace = "shop"
+	f.publish(text(topic, "inside"))
+	var seen journal
+	m := f.start(consumer.Topic{Name: topic, Retry: consumer.Retry{Attempts: 2}, Handler: seen.then(alwaysFail)})
+	f.expect(&seen, "inside", "inside")
+	m.stop()
+	if all := seen.all(); all[0].Topic != topic || all[1].Topic != topic || all[1].Partition >= 0 {
+		t.Errorf("got %+v and %+v", all[0], all[1])
+	}
+	f.broker.Namespace, f.group = "", "shop%"+f.group
+	f.expect(f.watch("%DLQ%"+f.group), "inside")
+	if n := f.committed("shop%" + topic); n != 1 {
+		t.Errorf("committed %d", n)
+	}
+}
+
+func TestNameServerMayBeAHostName(t *testing.T) {
+	f := newFixture(t, cluster)
+	f.broker.NameServers = []string{strings.Replace(cluster.Addr, "127.0.0.1", "localhost", 1)}
+	topic := f.topic(1)
+	f.publish(text(topic, "found"))
+	f.expect(f.watch(topic), "found")
+}
+
+func TestTwoBrokersWithACLDeliverRetryAndDeadLetter(t *testing.T) {
+	f := newFixture(t, guarded)
+	topic := f.topic(2)
+	f.publish(numbered(topic, 0, 8)...)
+	var seen journal
+	m := f.start(consumer.Topic{Name: topic, Retry: consumer.Retry{Attempts: 2}, Handler: seen.then(alwaysFail)})
+	f.expect(&seen, slices.Repeat(numbers(0, 8), 2)...)
+	m.stop()
+	var partitions []int32
+	for _, m := range seen.all() {
+		partitions = append(partitions, m.Partition)
+	}
+	if slices.Sort(partitions); !slices.Equal(slices.Compact(partitions), []int32{-1001, -1, 0, 1, 1000, 1001}) {
+		t.Errorf("the partitions are %d", partitions)
+	}
+	if own, retries := f.committed(topic), f.committed("%RETRY%"+f.group); own != 8 || retries != 8 {
+		t.Errorf("committed %d of the topic and %d of the retry queues", own, retries)
+	}
+	f.expect(f.watch("%DLQ%"+f.group), numbers(0, 8)...)
+}

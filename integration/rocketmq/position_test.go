@@ -1,0 +1,64 @@
+package rocketmq_test
+
+import (
+	"testing"
+
+	"github.com/lastcall/lastcall/consumer"
+)
+
+func TestBroadcastGivesEveryInstanceEveryMessage(t *testing.T) {
+	f := newFixture(t, cluster)
+	topic := f.topic(2)
+	f.publish(numbered(topic, 0, 4)...)
+	f.broker.Broadcast = true
+	var first, second, newest journal
+	f.start(consumer.Topic{Name: topic, Handler: first.handle})
+	f.start(consumer.Topic{Name: topic, Handler: second.handle})
+	f.broker.StartAtNewest = true
+	late := f.start(consumer.Topic{Name: topic, Handler: newest.then(failOnce)})
+	f.eventually("both queues", func() bool { return len(late.queues()) == 2 })
+	f.publish(numbered(topic, 4, 6)...)
+	f.expect(&newest, "4", "4", "5", "5") // its retries are its own
+	f.expect(&first, numbers(0, 6)...)
+	f.expect(&second, numbers(0, 6)...)
+	if n := f.committed(topic); n != 0 {
+		t.Errorf("committed %d", n)
+	}
+}
+
+func TestStartAtNewestAppliesOnlyToTheFirstStart(t *testing.T) {
+	f := newFixture(t, cluster)
+	f.broker.StartAtNewest = true
+	var seen journal
+	topic := consumer.Topic{Name: f.topic(2), Handler: seen.handle}
+	f.publish(text(topic.Name, "old"))
+	first := f.start(topic)
+	f.eventually("both queues", func() bool { return len(first.queues()) == 2 })
+	first.stop()
+	f.publish(numbered(topic.Name, 0, 4)...)
+	f.start(topic)
+	f.expect(&seen, numbers(0, 4)...)
+}
+
+// The broker answers a pull below the oldest retained message as it does one after a reset.
+func TestPositionThatTheBrokerMovesIsFollowed(t *testing.T) {
+	t.Parallel()
+	for name, broadcast := range map[string]bool{"clustering": false, "broadcast": true} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, cluster)
+			f.broker.Broadcast = broadcast
+			topic := f.topic(1)
+			f.publish(numbered(topic, 0, 4)...)
+			var seen journal
+			f.start(consumer.Topic{Name: topic, Handler: seen.handle})
+			f.await(&seen, 4)
+			const resetOffset = 222
+			_, err := f.admin.Call(t.Context(), cluster.Brokers[0], resetOffset, map[string]string{
+				"topic": topic, "group": f.group, "queueId": "0", "offset": "3", "timestamp": "-1", "isForce": "true",
+			}, nil)
+			f.must(err)
+			f.publish(text(topic, "4")) // ends the long poll
+			f.expect(&seen, "0", "1", "2", "3", "3", "4")
+		})
+	}
+}
