@@ -6,14 +6,17 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/lastcall/lastcall/internal/demo"
 )
 
 type demoCommand struct {
-	Kafka string `placeholder:"HOST:PORT" help:"Use this Kafka broker (plaintext, no authentication) instead of the embedded one. The demo creates a group and two topics named lastcall-demo-*, and deletes them afterwards."`
-	DB    string `name:"db" placeholder:"DSN" help:"Use this database instead of an embedded SQLite: postgres://USER:PASSWORD@HOST:PORT/DB, or USER:PASSWORD@tcp(HOST:PORT)/DB for MySQL. The demo drops its own lastcall_demo_* tables afterwards; the library's tables stay."`
-	Kill  bool   `help:"End the workers with SIGKILL. Deliveries then repeat, and the idempotency store gives each message one row all the same: the last line adds applied-twice."`
+	Kafka     string        `xor:"broker" placeholder:"HOST:PORT" help:"Use this Kafka broker (plaintext, no authentication) instead of the embedded one. The demo creates a group and two topics named lastcall-demo-*, and deletes them afterwards."`
+	RocketMQ  string        `name:"rocketmq" xor:"broker" placeholder:"HOST:PORT" help:"Use the RocketMQ cluster of this name server (plaintext, no ACL) instead. The demo creates a topic and a group named lastcall-demo-*, and deletes them afterwards, with the group's retry and dead-letter topics."`
+	LockLease time.Duration `default:"60s" help:"The RocketMQ brokers' rocketmq.broker.rebalance.lockMaxLiveTime, if you have changed it. With --kill, each dead worker's queues wait this long."`
+	DB        string        `name:"db" placeholder:"DSN" help:"Use this database instead of an embedded SQLite: postgres://USER:PASSWORD@HOST:PORT/DB, or USER:PASSWORD@tcp(HOST:PORT)/DB for MySQL. The demo drops its own lastcall_demo_* tables afterwards; the library's tables stay."`
+	Kill      bool          `help:"End the workers with SIGKILL. Deliveries then repeat, and the idempotency store gives each message one row all the same: the last line adds applied-twice."`
 }
 
 func (demoCommand) Help() string {
@@ -38,7 +41,11 @@ func (c demoCommand) Run() error {
 	// A reader that quits early, such as head, must not prevent the clean-up.
 	signal.Ignore(syscall.SIGPIPE)
 
-	return demo.Run(ctx, demo.Config{Worker: []string{self, "demo-worker"}, Kafka: c.Kafka, DB: cmp.Or(c.DB, demo.Embedded), Kill: c.Kill}, os.Stdout)
+	return demo.Run(ctx, demo.Config{
+		Worker: []string{self, "demo-worker"},
+		Kafka:  c.Kafka, RocketMQ: c.RocketMQ, LockLease: c.LockLease,
+		DB: cmp.Or(c.DB, demo.Embedded), Kill: c.Kill,
+	}, os.Stdout)
 }
 
 type workerCommand struct {

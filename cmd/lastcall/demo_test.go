@@ -172,11 +172,20 @@ func TestWrongAddressGivesOneErrorThatNamesIt(t *testing.T) {
 		}
 	}()
 	for _, addr := range []string{listener.Addr().String(), "no-port"} {
-		r := startDemo(t, "--kafka", addr)
-		_, err := r.wait()
-		if got := r.stderr.String(); err == nil || r.stdout.Len() > 0 || strings.Count(got, "\n") != 1 || !strings.Contains(got, addr) {
-			t.Errorf("--kafka %s: %v:\n%v", addr, err, r)
+		for _, flag := range []string{"--kafka", "--rocketmq"} {
+			r := startDemo(t, flag, addr)
+			_, err := r.wait()
+			if got := r.stderr.String(); err == nil || r.stdout.Len() > 0 || strings.Count(got, "\n") != 1 || !strings.Contains(got, addr) {
+				t.Errorf("%s %s: %v:\n%v", flag, addr, err, r)
+			}
 		}
+	}
+}
+
+func TestTwoBrokersAreRefused(t *testing.T) {
+	r := startDemo(t, "--kafka", "no-port", "--rocketmq", "no-port")
+	if _, err := r.wait(); err == nil || !strings.Contains(r.stderr.String(), "--kafka and --rocketmq") {
+		t.Errorf("got %v:\n%v", err, r)
 	}
 }
 

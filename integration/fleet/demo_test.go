@@ -25,11 +25,7 @@ func TestDemoRunsOnRealServersAndCleansUp(t *testing.T) {
 			server, err := start(t.Context())
 			must(t, err)
 			defer func() { must(t, server.Close()) }()
-			out, err := exec.CommandContext(t.Context(), program, "demo", "--kafka", broker.Addr, "--db", server.DSN).CombinedOutput()
-			if err != nil || !regexp.MustCompile(`\nsent [1-9]\d+  lost 0  repeated 0  out-of-order 0  ticks-doubled 0  ticks-missed 0\n$`).Match(out) {
-				t.Fatalf("the demo failed: %v\n%s", err, out)
-			}
-			checkBrokerIsClean(t, string(out))
+			checkBrokerIsClean(t, runDemo(t, "--kafka", broker.Addr, "--db", server.DSN))
 
 			db, err := sql.Open(server.Driver, server.DSN)
 			must(t, err)
@@ -41,6 +37,16 @@ func TestDemoRunsOnRealServersAndCleansUp(t *testing.T) {
 			}
 		})
 	}
+}
+
+// runDemo returns the output of a demo whose tally was perfect.
+func runDemo(t *testing.T, args ...string) string {
+	t.Helper()
+	out, err := exec.CommandContext(t.Context(), program, append([]string{"demo"}, args...)...).CombinedOutput()
+	if err != nil || !regexp.MustCompile(`\nsent [1-9]\d+  lost 0  repeated 0  out-of-order 0  ticks-doubled 0  ticks-missed 0\n$`).Match(out) {
+		t.Fatalf("the demo failed: %v\n%s", err, out)
+	}
+	return string(out)
 }
 
 func TestInterruptedDemoCleansUpARealBroker(t *testing.T) {

@@ -1,3 +1,3 @@
 // Package fleet holds the acceptance tests that restart real worker processes
-// under load, on real Kafka.
+// under load, on real Kafka and RocketMQ.
 package fleet

@@ -66,7 +66,7 @@ func TestKillsLoseNothingAndRepeatOnlyWorkSinceTheLastCommit(t *testing.T) {
 	ctx := t.Context()
 	rig, admin := newRig(t, demo.Config{SessionTimeout: sessionTimeout}), newAdmin(t)
 	beforeKill := map[string]stored{} // by worker
-	for _, size := range waves() {
+	for _, size := range waves(6) {
 		// The jitter spreads the kills over the commit interval.
 		must(t, rig.Work(ctx, calm+rand.N(time.Second)))
 		position := readStored(t, admin, rig)

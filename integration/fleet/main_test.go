@@ -42,7 +42,9 @@ func run(m *testing.M) error {
 	// Under the race detector, a race in a worker makes its stop unclean.
 	info, _ := debug.ReadBuildInfo()
 	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	build := exec.Command("go", "build", fmt.Sprint("-race=", race), "-o", program, "github.com/lastcall/lastcall/cmd/lastcall")
+	// The RocketMQ client has races of its own, so the detector leaves its code out.
+	const exempt = "-gcflags=github.com/apache/rocketmq-client-go/v2/...=-race=false"
+	build := exec.Command("go", "build", fmt.Sprint("-race=", race), exempt, "-o", program, "github.com/lastcall/lastcall/cmd/lastcall")
 	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("building lastcall: %w\n%s", err, out)
 	}
@@ -75,10 +77,13 @@ func newAdmin(t *testing.T) sarama.ClusterAdmin {
 	return admin
 }
 
-// newRig returns a rig whose replicas are ready.
+// newRig returns a rig whose replicas are ready. It is on Kafka unless config names RocketMQ.
 func newRig(t *testing.T, config demo.Config) *demo.Rig {
 	t.Helper()
-	config.Worker, config.Kafka = []string{program, "demo-worker"}, broker.Addr
+	config.Worker = []string{program, "demo-worker"}
+	if config.RocketMQ == "" {
+		config.Kafka = broker.Addr
+	}
 	rig, err := demo.NewRig(t.Context(), config)
 	must(t, err)
 	t.Cleanup(func() { must(t, rig.Close()) })
@@ -88,9 +93,9 @@ func newRig(t *testing.T, config demo.Config) *demo.Rig {
 }
 
 // waves returns how many replicas to replace at the same moment, for each wave
-// in turn: one, two, all three, and round again.
-func waves() (sizes []int) {
-	left := 6
+// in turn: one, two, all three, and round again. They add up to small, or to 20 at full size.
+func waves(small int) (sizes []int) {
+	left := small
 	if servers.FullSize() {
 		left = 20
 	}
@@ -107,7 +112,7 @@ func finish(t *testing.T, rig *demo.Rig) demo.Result {
 	must(t, rig.Work(t.Context(), time.Second))
 	result, err := rig.Finish(t.Context())
 	must(t, err)
-	t.Log(result.Tally)
+	t.Log(result)
 	if result.Unclean != nil {
 		t.Errorf("the last stops: %v", result.Unclean)
 	}

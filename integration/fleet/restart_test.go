@@ -9,10 +9,15 @@ import (
 )
 
 func TestGracefulRestartsLoseRepeatAndReorderNothing(t *testing.T) {
+	checkGracefulRestarts(t, demo.Config{})
+}
+
+func checkGracefulRestarts(t *testing.T, config demo.Config) {
 	ctx := t.Context()
-	rig := newRig(t, demo.Config{ExtraLatency: 300 * time.Millisecond}) // which fills the concurrency
+	config.ExtraLatency = 300 * time.Millisecond // which fills the concurrency
+	rig := newRig(t, config)
 	var stops []demo.Stop
-	for wave, size := range waves() {
+	for wave, size := range waves(6) {
 		must(t, rig.Work(ctx, 1500*time.Millisecond))
 		old := rig.Workers()[:size]
 		// In every other wave the new replicas join while the old ones drain, so

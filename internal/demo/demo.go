@@ -24,16 +24,12 @@ const (
 // out, ending with the tally. The result is nil only if the tally is perfect and
 // every stop was clean. However it ends, it first removes all that it made.
 func Run(ctx context.Context, config Config, out io.Writer) error {
-	if config.Kill {
-		// A killed worker's partitions wait this long. Kafka allows no less than 6 s.
-		config.SessionTimeout = map[bool]time.Duration{true: 3 * time.Second, false: 6 * time.Second}[config.Kafka == ""]
-	}
 	rig, err := NewRig(ctx, config)
 	if err != nil {
 		return err
 	}
 	d := &display{out: out, began: time.Now()}
-	d.intro(rig, config.Kafka == "")
+	d.intro(rig)
 
 	stops, err := restartAll(ctx, rig, d)
 	var result Result
@@ -87,7 +83,7 @@ func restartAll(ctx context.Context, rig *Rig, d *display) (stops []Stop, err er
 
 func end(ctx context.Context, rig *Rig, d *display, p *fleet.Process) (Stop, error) {
 	if rig.config.Kill {
-		d.event("SIGKILL to %s; its partitions wait for the %v session timeout", p.Name, rig.config.SessionTimeout)
+		d.event("SIGKILL to %s; %s", p.Name, rig.broker.traits().afterKill)
 		_, err := rig.Stop(ctx, fleet.Kill, p)
 		return Stop{Worker: p.Name}, err
 	}

@@ -37,19 +37,17 @@ func (d *display) event(format string, args ...any) {
 	d.printf("%5.1fs  %s\n", time.Since(d.began).Seconds(), fmt.Sprintf(format, args...))
 }
 
-func (d *display) intro(rig *Rig, embedded bool) {
-	where := rig.broker.addr
-	if embedded {
-		where += " (embedded)"
-	}
+func (d *display) intro(rig *Rig) {
+	broker := rig.broker.traits()
 	d.printf("Restarting %d worker processes, one by one, under load.\n\n", replicas)
-	d.printf("broker    %s\n", where)
-	d.printf("topic     %s, %d partitions, deleted afterwards\n", rig.Topic, partitions)
+	d.printf("broker    %s\n", broker.where)
+	d.printf("topic     %s, %s, deleted afterwards\n", rig.Topic, broker.layout)
 	if db := rig.database; db != nil {
 		d.printf("job       every second, on one of the workers, in %s\n", db.Dialect)
 	}
 	if rig.config.Kill {
 		d.printf("effect    one row for each message, through the idempotency store; kills will repeat deliveries\n")
+		d.printf("kills     when a worker dies, %s\n", broker.afterKill)
 	}
 	d.printf("load      %d messages a second over %d keys\n", perSecond, keys)
 	d.printf("handlers  %d at once per worker, 0 to 500 ms each, 1 in %d fails once\n\n", concurrency, failEvery)

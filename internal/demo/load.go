@@ -27,6 +27,7 @@ func messagesIn(d time.Duration) int { return int(d.Seconds() * perSecond) }
 type load struct {
 	// start may be called again, to no effect.
 	start     func()
+	resend    bool
 	cancel    context.CancelFunc
 	ending    atomic.Bool
 	confirmed atomic.Int64
@@ -34,9 +35,10 @@ type load struct {
 	err       error // set before done is closed
 }
 
-func newLoad(publisher consumer.Publisher, topic string) *load {
+// newLoad returns a load that has not begun. With resend, it repeats a write that failed, and so perhaps messages.
+func newLoad(publisher consumer.Publisher, topic string, resend bool) *load {
 	ctx, cancel := context.WithCancel(context.Background())
-	l := &load{cancel: cancel, done: make(chan struct{})}
+	l := &load{resend: resend, cancel: cancel, done: make(chan struct{})}
 	l.start = sync.OnceFunc(func() {
 		go func() {
 			defer close(l.done)
@@ -59,7 +61,11 @@ func (l *load) publish(ctx context.Context, publisher consumer.Publisher, topic 
 				Value: []byte(strconv.Itoa(id)),
 			})
 		}
-		if err := publisher.Publish(ctx, batch...); err != nil {
+		err := publisher.Publish(ctx, batch...)
+		for failed := time.Now(); err != nil && l.resend && time.Since(failed) < patience && sleep(ctx, 200*time.Millisecond) == nil; {
+			err = publisher.Publish(ctx, batch...)
+		}
+		if err != nil {
 			return fmt.Errorf("sending the load: %w", err)
 		}
 		l.confirmed.Add(int64(len(batch)))

@@ -2,10 +2,12 @@ package demo
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lastcall/lastcall/internal/fleet"
@@ -24,12 +26,17 @@ type Config struct {
 	Worker []string
 	// Kafka is a broker's host:port. Default: an embedded broker.
 	Kafka string
+	// RocketMQ is a name server's host:port, to use instead of Kafka.
+	RocketMQ string
 	// DB is a DSN, or [Embedded]. With one, the workers also run a scheduled job. Default: no database.
 	DB string
 	// Kill makes [Run] use SIGKILL, and the handlers write to DB through the idempotency store.
+	// Repeats are then harmless, so the load outlasts an outage by sending again.
 	Kill bool
-	// SessionTimeout is how long the group waits for a killed worker. Default: the adapter's.
+	// SessionTimeout is how long a Kafka group waits for a killed worker. Default: the adapter's, or with Kill a short one.
 	SessionTimeout time.Duration
+	// LockLease must equal the RocketMQ brokers'. A killed worker's queues wait that long. Default: 60 s, as theirs.
+	LockLease time.Duration
 	// ExtraLatency is added to every handler, to keep more of them running at once.
 	ExtraLatency time.Duration
 }
@@ -41,7 +48,7 @@ type Rig struct {
 	Topic, Group string
 
 	config   Config
-	broker   *broker
+	broker   broker
 	database *database // or nil
 	// firstTick is the first second at which the job had to run.
 	firstTick int
@@ -83,7 +90,8 @@ func (r Result) String() string {
 
 // NewRig creates the topic. The load begins with the first call of [Rig.Work]. Close the rig.
 func NewRig(ctx context.Context, config Config) (*Rig, error) {
-	b, err := openBroker(ctx, config.Kafka)
+	name := "lastcall-demo-" + strings.ToLower(rand.Text()[:10])
+	b, err := openBroker(ctx, config, name)
 	if err != nil {
 		return nil, err
 	}
@@ -91,9 +99,9 @@ func NewRig(ctx context.Context, config Config) (*Rig, error) {
 	if err != nil {
 		return nil, errors.Join(err, b.close())
 	}
-	r := &Rig{Topic: b.name, Group: b.name, config: config, broker: b, fleet: f, load: newLoad(b.publisher, b.name)}
+	r := &Rig{Topic: name, Group: name, config: config, broker: b, fleet: f, load: newLoad(b, name, config.Kill)}
 	if config.DB != "" {
-		if r.database, err = openDatabase(ctx, config.DB, b.name); err != nil {
+		if r.database, err = openDatabase(ctx, config.DB, name); err != nil {
 			r.database = nil
 			return nil, errors.Join(err, r.Close())
 		}
@@ -119,7 +127,7 @@ func (r *Rig) Launch(n int) ([]*fleet.Process, error) {
 	for range n {
 		r.started++
 		name := fmt.Sprintf("worker-%d", r.started)
-		settings, err := json.Marshal(workerSettings{name, r.broker.addr, r.Topic, r.Group, r.config.SessionTimeout, r.config.ExtraLatency, r.config.Kill})
+		settings, err := json.Marshal(workerSettings{name, r.Topic, r.Group, r.broker.endpoint(), r.config.ExtraLatency, r.config.Kill})
 		if err != nil {
 			return nil, err
 		}
@@ -141,7 +149,7 @@ func (r *Rig) Launch(n int) ([]*fleet.Process, error) {
 func (r *Rig) Start(ctx context.Context, n int) ([]*fleet.Process, error) {
 	started, err := r.Launch(n)
 	if err == nil {
-		err = ready(ctx, started)
+		err = r.ready(ctx, started)
 	}
 	if err != nil {
 		return nil, err
@@ -149,8 +157,8 @@ func (r *Rig) Start(ctx context.Context, n int) ([]*fleet.Process, error) {
 	return started, nil
 }
 
-func ready(ctx context.Context, workers []*fleet.Process) error {
-	ctx, cancel := withPatience(ctx)
+func (r *Rig) ready(ctx context.Context, workers []*fleet.Process) error {
+	ctx, cancel := r.withPatience(ctx)
 	defer cancel()
 	for _, p := range workers {
 		if err := p.Ready(ctx); err != nil {
@@ -163,7 +171,7 @@ func ready(ctx context.Context, workers []*fleet.Process) error {
 // Stop signals the workers at the same moment and waits for them to exit. An
 // unclean stop is not its error, but that stop's Err.
 func (r *Rig) Stop(ctx context.Context, signal fleet.Signal, workers ...*fleet.Process) ([]Stop, error) {
-	ctx, cancel := withPatience(ctx)
+	ctx, cancel := r.withPatience(ctx)
 	defer cancel()
 	for _, p := range workers {
 		if err := p.Signal(signal); err != nil {
@@ -186,7 +194,7 @@ func (r *Rig) Stop(ctx context.Context, signal fleet.Signal, workers ...*fleet.P
 // load has been sent, and then until every worker has handled one more message.
 // So each of them is busy on return.
 func (r *Rig) Work(ctx context.Context, worth time.Duration) error {
-	if err := ready(ctx, r.workers); err != nil {
+	if err := r.ready(ctx, r.workers); err != nil {
 		return err
 	}
 	if r.database != nil && r.firstTick == 0 {
@@ -224,7 +232,7 @@ func (r *Rig) Finish(ctx context.Context) (Result, error) {
 		if len(record) > size {
 			size, grew = len(record), time.Now()
 		}
-		return size >= sent && count(sent, record).Lost == 0 || time.Since(grew) > silence
+		return size >= sent && count(sent, record).Lost == 0 || time.Since(grew) > silence+r.broker.traits().stall
 	})
 	var lastTick int
 	if err == nil && r.database != nil {
@@ -258,7 +266,7 @@ func (r *Rig) Finish(ctx context.Context) (Result, error) {
 
 // await polls the record until done accepts it, or a part of the rig fails.
 func (r *Rig) await(ctx context.Context, what string, done func([]Handled) bool) error {
-	ctx, cancel := withPatience(ctx)
+	ctx, cancel := r.withPatience(ctx)
 	defer cancel()
 	for {
 		record, err := r.fleet.Record()
@@ -282,8 +290,9 @@ func (r *Rig) failure() error {
 	return r.load.failure()
 }
 
-func withPatience(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, patience, fmt.Errorf("gave up after %v", patience))
+func (r *Rig) withPatience(ctx context.Context) (context.Context, context.CancelFunc) {
+	limit := patience + r.broker.traits().stall
+	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("gave up after %v", limit))
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

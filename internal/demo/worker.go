@@ -1,7 +1,6 @@
 package demo
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,13 +8,11 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strconv"
 	"time"
 
-	"github.com/IBM/sarama"
-
 	"github.com/lastcall/lastcall/consumer"
-	"github.com/lastcall/lastcall/consumer/kafka"
 	"github.com/lastcall/lastcall/internal/fleet"
 	"github.com/lastcall/lastcall/lifecycle"
 )
@@ -29,9 +26,10 @@ const (
 
 // workerSettings is what a rig tells a worker, as JSON.
 type workerSettings struct {
-	Name, Kafka, Topic, Group    string
-	SessionTimeout, ExtraLatency time.Duration
-	Effects                      bool
+	Name, Topic, Group string
+	Broker             endpoint
+	ExtraLatency       time.Duration
+	Effects            bool
 }
 
 // Work is the body of a worker process. settings is the argument that its [Rig] added.
@@ -41,15 +39,12 @@ func Work(settings string) error {
 		return fmt.Errorf("worker settings: %w", err)
 	}
 	logger := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
-	broker := kafka.Broker{Addrs: []string{s.Kafka}, Configure: func(c *sarama.Config) {
-		c.Consumer.Group.Session.Timeout = cmp.Or(s.SessionTimeout, c.Consumer.Group.Session.Timeout)
-	}}
 	app := lifecycle.New(lifecycle.Config{Logger: logger})
 	effect, err := useDatabase(app, s, logger)
 	if err != nil {
 		return err
 	}
-	messages, err := consumer.New(broker, consumer.Config{
+	messages, err := consumer.New(s.Broker.adapter(), consumer.Config{
 		Group:  s.Group,
 		Logger: logger,
 		Topics: []consumer.Topic{{
@@ -63,7 +58,9 @@ func Work(settings string) error {
 		return err
 	}
 	app.Add(messages) // last, so that a worker with partitions has started everything
-	return fleet.Serve(app, func() bool { return len(messages.Status()) > 0 })
+	// A negative partition is a retry queue, which has none of the load.
+	loaded := func(p consumer.PartitionStatus) bool { return p.Partition >= 0 }
+	return fleet.Serve(app, func() bool { return slices.ContainsFunc(messages.Status(), loaded) })
 }
 
 // useDatabase adds the job, if there is a database. It returns the messages' effect, or nil if they have none.
