@@ -7,7 +7,8 @@ LINTER := $(CURDIR)/bin/$(LINTER_VERSION)/golangci-lint
 TIMEOUT ?= 60m
 
 # rocketmq-client-go has races of its own, on every pull, so the detector leaves its code out.
-RACE := -race -gcflags='github.com/apache/rocketmq-client-go/v2/...=-race=false'
+# -l keeps the standard library from being inlined into that code, where it would raise false alarms.
+RACE := -race -gcflags='github.com/apache/rocketmq-client-go/v2/...=-race=false -l'
 
 .PHONY: help test test-unit test-integration lint bench
 

@@ -49,6 +49,7 @@ type Claim struct {
 
 	held, heldBytes int // delivered and not settled
 	typicalSize     int
+	highestSettled  int64
 	keyWaiters      int
 	gapsEnd         int64 // the highest offset that has started
 	ledgerFull      bool
@@ -65,6 +66,7 @@ type Claim struct {
 	commitErr error
 	// doubted is set once a commit has failed. It may yet arrive, after a newer
 	// one, so the last commit is then resent even if the position is unchanged.
+	// Any commit sets it where only an offset is stored: a crash of RocketMQ forgets recent ones.
 	doubted, resend bool
 	stall           stall
 
@@ -287,6 +289,7 @@ func (c *Claim) settle(j *job) {
 		return
 	}
 	c.ledger.Settle(j.message.Offset)
+	c.highestSettled = max(c.highestSettled, j.message.Offset)
 	c.ledgerFull = false
 	if c.state == draining {
 		c.finished++

@@ -117,7 +117,7 @@ func (c *Claim) recordCommit(position ack.Position, verdict error) {
 		if verdict == nil {
 			c.committed, c.resend = position, false
 		}
-		c.doubted = c.doubted || verdict != nil
+		c.doubted = c.doubted || verdict != nil || c.assignment.OffsetOnly
 		if c.state != released {
 			c.commitErr = verdict
 		}

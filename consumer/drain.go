@@ -193,7 +193,7 @@ func (c *Claim) seal(cause error) {
 
 func (c *Claim) account(s *lifecycle.Summary) {
 	s.Finished += c.finished
-	if c.assignment.OffsetOnly && !c.releasedBefore {
+	if c.assignment.OffsetOnly && !c.releasedBefore && c.highestSettled > c.ledger.NextUnsettled(0) {
 		s.WillRepeat += int(c.ledger.SettledAbove())
 	}
 	s.HandedOver += c.held - c.running

@@ -22,6 +22,7 @@ type cluster struct {
 	mu          sync.Mutex
 	nameServers []string // in the order to try
 	routes      map[string]knownRoute
+	refreshing  map[string]bool
 }
 
 type knownRoute struct {
@@ -34,29 +35,33 @@ func newCluster(b Broker) *cluster {
 	if b.UnverifiedTLS {
 		client.TLS = &tls.Config{InsecureSkipVerify: true} // as the client, and as the option's name says
 	}
-	return &cluster{Client: client, nameServers: slices.Clone(b.NameServers), routes: map[string]knownRoute{}}
+	return &cluster{Client: client, nameServers: slices.Clone(b.NameServers), routes: map[string]knownRoute{}, refreshing: map[string]bool{}}
 }
 
 var errNoTopic = errors.New("it does not exist, or its brokers are down")
 
-// route returns a recent route. If the name servers give none, an older one
-// serves, since brokers work on without them.
+// route returns the known route, and has an old one refreshed in the background:
+// brokers work on without their name servers, and a lock's renewal cannot wait for one.
 func (c *cluster) route(ctx context.Context, topic string) (remoting.Route, error) {
 	c.mu.Lock()
 	known, ok := c.routes[topic]
-	stale := time.Since(known.at) > routeLifetime
-	if ok && stale { // one caller asks, and the rest go on with what is known
-		c.routes[topic] = knownRoute{known.Route, time.Now()}
+	if ok && time.Since(known.at) > routeLifetime && !c.refreshing[topic] {
+		c.refreshing[topic] = true
+		go func() {
+			_, _ = c.ask(context.Background(), topic) // Close ends it
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			delete(c.refreshing, topic)
+		}()
 	}
 	c.mu.Unlock()
-	if ok && !stale {
+	if ok {
 		return known.Route, nil
 	}
-	route, err := c.ask(ctx, topic)
-	if err != nil && ok {
-		return known.Route, nil
+	if !validName.MatchString(topic) {
+		return remoting.Route{}, errors.New("a RocketMQ topic's name may have only letters, digits, - and _")
 	}
-	return route, err
+	return c.ask(ctx, topic)
 }
 
 func (c *cluster) ask(ctx context.Context, topic string) (remoting.Route, error) {
@@ -93,7 +98,7 @@ func (c *cluster) onMaster(ctx context.Context, q remoting.Queue, do func(addr s
 	if addr, ok := route.Masters[q.Broker]; ok {
 		err = do(addr)
 	}
-	if _, answered := errors.AsType[*remoting.Refusal](err); err != nil && !answered {
+	if _, answered := errors.AsType[*remoting.Refusal](err); err != nil && !answered && ctx.Err() == nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.routes[q.Topic] = knownRoute{Route: c.routes[q.Topic].Route}

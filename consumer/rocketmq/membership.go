@@ -68,9 +68,12 @@ func (s *session) rebalance(group, clientID string, all []*primitive.MessageQueu
 	}
 	share := all
 	if !s.broker.Broadcast {
-		if !slices.Contains(members, clientID) {
+		listed := slices.Contains(members, clientID)
+		if wasUnlisted := s.unlisted.Swap(!listed); !listed {
 			// The locks keep the present share safe until the next heartbeat lists it again.
-			s.logger.Warn("the broker does not list this member; keeping its queues", "topic", all[0].Topic)
+			if !wasUnlisted {
+				s.logger.Warn("the broker does not list this member; keeping its queues", "topic", all[0].Topic)
+			}
 			return nil
 		}
 		share = client.AllocateByAveragely(group, clientID, all, members)

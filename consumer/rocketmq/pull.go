@@ -32,8 +32,8 @@ func (h *hold) pull(ctx context.Context, offset int64, size int) (*primitive.Pul
 }
 
 // feed delivers until the queue is unwanted or lost. If the broker moves the
-// position, by retention or an operator's reset, it returns the new one.
-func (h *hold) feed(offset int64, stored bool) (reset *int64) {
+// position, by retention or an operator's reset, it notes the new one and returns.
+func (h *hold) feed(offset int64, stored bool) {
 	ctx, release := wait.Either(h.wanted, h.alive)
 	defer release()
 	f := &feeder{hold: h, current: h.claims[h.id.Topic]}
@@ -45,7 +45,8 @@ func (h *hold) feed(offset int64, stored bool) (reset *int64) {
 			if stored {
 				h.logger.Error("the broker has moved the position, by retention or a reset", "from", offset, "to", result.NextBeginOffset)
 			}
-			return &result.NextBeginOffset
+			h.reset.Store(&result.NextBeginOffset)
+			return
 		case result.Status == primitive.PullBrokerTimeout:
 			err = errors.New("the broker timed out")
 		default:
@@ -60,7 +61,6 @@ func (h *hold) feed(offset int64, stored bool) (reset *int64) {
 		}
 		wait.Sleep(ctx, wait.Backoff(20*time.Millisecond, time.Second, failures))
 	}
-	return nil
 }
 
 // feeder passes pulled messages to a claim. The retry queue mixes the group's
@@ -116,8 +116,11 @@ func (f *feeder) flush() {
 func (f *feeder) turnTo(ctx context.Context, name string, ext *primitive.MessageExt) error {
 	f.flush()
 	// A claim without room may be draining, and then has dropped what it was given.
-	for f.current != nil && (f.current.Pending() > 0 || f.current.Room() == 0) {
-		if !wait.Sleep(ctx, 2*time.Millisecond) {
+	for polls := 1; f.current != nil && (f.current.Pending() > 0 || f.current.Room() == 0); polls++ {
+		if polls == 100 {
+			f.logger.Warn("retries wait for an unsettled retry of another topic", "waiting", name, "offset", ext.QueueOffset)
+		}
+		if !wait.Sleep(ctx, wait.Backoff(time.Millisecond, 100*time.Millisecond, polls)) {
 			return context.Cause(ctx)
 		}
 	}
@@ -125,8 +128,14 @@ func (f *feeder) turnTo(ctx context.Context, name string, ext *primitive.Message
 		f.current = claim
 		return nil
 	}
-	f.logger.Error("dead-lettering a retry of a topic that this group no longer consumes", "origin", name, "offset", ext.QueueOffset)
-	if err := f.sendBack(ctx, ext.QueueOffset, -1); err != nil {
+	// During a deploy that adds a topic, another member may know it.
+	const oneMinute, tries = 5, 64
+	level := oneMinute
+	if ext.ReconsumeTimes >= tries {
+		level = -1
+	}
+	f.logger.Warn("sending back a retry of a topic that this member does not consume", "origin", name, "offset", ext.QueueOffset, "to_dead_letters", level < 0)
+	if err := f.sendBack(ctx, ext.QueueOffset, level); err != nil {
 		return err
 	}
 	for _, claim := range f.claims { // any of them can carry the commit past it

@@ -73,13 +73,21 @@ func (q *queue) run() {
 	if !asked || q.broker.Broadcast {
 		return
 	}
-	err := q.cluster.onMaster(q.leaving, q.id, func(addr string) error { return q.cluster.Unlock(q.leaving, addr, q.group, q.clientID, q.id) })
-	if err != nil {
+	if err := q.unlock(); err != nil {
 		q.logger.Warn("cannot unlock a queue; its next owner must wait out the lease", "error", err)
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		if q.ctx.Err() != nil {
 			q.unlocks = cmp.Or(q.unlocks, fmt.Errorf("a queue of %q stays locked: %w", q.id.Topic, err))
+		}
+	}
+}
+
+func (q *queue) unlock() error {
+	for tries := 1; ; tries++ {
+		err := q.cluster.onMaster(q.leaving, q.id, func(addr string) error { return q.cluster.Unlock(q.leaving, addr, q.group, q.clientID, q.id) })
+		if err == nil || tries == 6 || !wait.Sleep(q.leaving, wait.Backoff(20*time.Millisecond, time.Second, tries)) {
+			return err
 		}
 	}
 }
@@ -109,6 +117,9 @@ type hold struct {
 	// claims has one for each topic. Only the retry queue has several.
 	claims map[string]*consumer.Claim
 
+	// reset is where the broker has moved the position. Every later commit stores that instead.
+	reset atomic.Pointer[int64]
+
 	commitTurn sync.Mutex
 	committed  int64
 }
@@ -135,10 +146,9 @@ func (q *queue) hold(lockedAt time.Time) error {
 	if !h.open(start) { // the consumer is stopping
 		<-q.wanted.Done()
 	}
-	reset := h.feed(start, stored)
+	h.feed(start, stored)
 	h.close()
-	if reset != nil && h.held() {
-		h.committed = 0
+	if reset := h.reset.Load(); reset != nil && h.held() {
 		return h.commit(h.alive, *reset)
 	}
 	return nil
@@ -198,6 +208,9 @@ func (h *hold) startOffset() (offset int64, stored bool, err error) {
 func (h *hold) commit(ctx context.Context, offset int64) error {
 	h.commitTurn.Lock()
 	defer h.commitTurn.Unlock()
+	if reset := h.reset.Load(); reset != nil {
+		offset, h.committed = *reset, *reset
+	}
 	if h.broker.Broadcast {
 		h.broadcastAt.Store(new(offset))
 		return nil

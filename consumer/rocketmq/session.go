@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lastcall/lastcall/consumer"
@@ -33,6 +34,7 @@ type session struct {
 	end, endLeaving context.CancelFunc
 	tasks           sync.WaitGroup
 	fatal           chan error
+	unlisted        atomic.Bool
 
 	mu       sync.Mutex
 	assign   func(consumer.Assignment) *consumer.Claim

@@ -43,7 +43,7 @@ func run(m *testing.M) error {
 	info, _ := debug.ReadBuildInfo()
 	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 	// The RocketMQ client has races of its own, so the detector leaves its code out.
-	const exempt = "-gcflags=github.com/apache/rocketmq-client-go/v2/...=-race=false"
+	const exempt = "-gcflags=github.com/apache/rocketmq-client-go/v2/...=-race=false -l"
 	build := exec.Command("go", "build", fmt.Sprint("-race=", race), exempt, "-o", program, "github.com/lastcall/lastcall/cmd/lastcall")
 	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("building lastcall: %w\n%s", err, out)
