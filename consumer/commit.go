@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/ack"
+	"github.com/lastcall/lastcall/internal/wait"
 )
 
 // commitInterval bounds what a crash repeats.
@@ -51,12 +52,8 @@ func (c *Consumer) commitLast(ctx context.Context, claims []*Claim) {
 		return worthTrying
 	}
 	for ; slices.ContainsFunc(claims, outstanding); tries++ {
-		if tries > 0 {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(lastCommitRetry.delay(tries)):
-			}
+		if tries > 0 && !wait.Sleep(ctx, lastCommitRetry.delay(tries)) {
+			return
 		}
 		_ = c.commit(ctx) // each claim keeps its own verdict
 	}
