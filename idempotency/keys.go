@@ -53,7 +53,13 @@ func (t keyTable) claim(ctx context.Context, on sqlx.ExtContext, keys []key) (fr
 	switch {
 	case t.dialect != sqldb.Postgres:
 		insert := map[bool]string{true: "INSERT IGNORE", false: "INSERT OR IGNORE"}[t.dialect == sqldb.MySQL]
-		inserted, err = sqldb.Change(ctx, on, insert+into+t.rows(keys, writer))
+		expiry := t.expiry
+		if len(keys) > manyKeys {
+			if err := sqlx.GetContext(ctx, on, &expiry, "SELECT "+t.expiry); err != nil {
+				return nil, 0, err
+			}
+		}
+		inserted, err = sqldb.Change(ctx, on, insert+into+rows(keys, writer, expiry))
 	case len(keys) == 1:
 		inserted, err = sqldb.Change(ctx, on, "INSERT"+into+"VALUES (decode($1, 'hex'), $2, "+t.expiry+") ON CONFLICT DO NOTHING", string(keys[0]), writer)
 	default:
@@ -69,8 +75,11 @@ func (t keyTable) claim(ctx context.Context, on sqlx.ExtContext, keys []key) (fr
 	return fresh, writer, err
 }
 
-func (t keyTable) rows(keys []key, writer int64) string {
-	return "VALUES " + list(keys, "(x'", "',"+strconv.FormatInt(writer, 10)+","+t.expiry+")")
+// manyKeys is where asking for the time costs less than parsing its expression in every row.
+const manyKeys = 32
+
+func rows(keys []key, writer int64, expiry string) string {
+	return "VALUES " + list(keys, "(x'", "',"+strconv.FormatInt(writer, 10)+","+expiry+")")
 }
 
 func (t keyTable) whereIn(keys []key) (string, []any) {
