@@ -6,6 +6,8 @@ import (
 	"log"
 	"math"
 	"strconv"
+
+	"github.com/lastcall/lastcall/integration/servers"
 )
 
 const dedupeMethod = "Distinct JSON events wait in 8 partitions of one Kafka broker, under 10,000 keys. " +
@@ -26,7 +28,10 @@ type dedupeRig struct {
 
 func dedupeCases() []benchCase {
 	postgres, mariaDB := &dedupeRig{dialect: postgresDialect}, &dedupeRig{dialect: mariaDBDialect}
-	return []benchCase{postgres.shapesCase(), mariaDB.shapesCase(), postgres.largeCase(), mariaDB.largeCase()}
+	return []benchCase{
+		postgres.shapesCase(), mariaDB.shapesCase(), postgres.largeCase(), mariaDB.largeCase(),
+		cachedCase(postgresDialect, servers.StartPostgres), cachedCase(mariaDBDialect, servers.StartMariaDB),
+	}
 }
 
 func (r *dedupeRig) shapesCase() benchCase {
@@ -51,6 +56,8 @@ func (r *dedupeRig) shapesCase() benchCase {
 	}
 	enter(baseline, "a transaction for each message, which inserts the id into a table with a primary key and an index "+
 		"for expiry, and then the ledger row. A bare sarama loop feeds one worker for each connection, by key. "+peerSettings, applyByHand)
+	enter("ceiling", "no ids at all: only the handler's insert for each message, up to 128 to a commit. "+
+		"No store can make the grouped shape faster than this.", applyWithoutIDs)
 	return c
 }
 

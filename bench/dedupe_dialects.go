@@ -27,6 +27,8 @@ type dialect struct {
 	fillIDs string
 	// settle updates the statistics and writes out what a fill has left in memory.
 	settle []string
+	// enlarge gives the server 2 GiB of cache and of log.
+	enlarge func(context.Context, *servers.SQL) error
 }
 
 var postgresDialect = dialect{
@@ -52,6 +54,12 @@ var postgresDialect = dialect{
 		SELECT decode('%[3]x', 'hex') || convert_to((head || '%[4]d' || substr(noise, 1, 3) || '8' || substr(noise, 4, 15))::uuid::text, 'UTF8'), n, %[7]d + n * %[8]d
 		FROM (SELECT n, lpad(to_hex(%[5]d + n * %[6]d), 12, '0') head, md5(n::text) noise FROM generate_series(%[1]d::bigint, %[2]d) n OFFSET 0) ids`,
 	settle: []string{"VACUUM ANALYZE lastcall_events", "CHECKPOINT"},
+	enlarge: func(ctx context.Context, s *servers.SQL) error {
+		if err := administer(ctx, s, "ALTER SYSTEM SET shared_buffers = '2GB'", "ALTER SYSTEM SET max_wal_size = '2GB'"); err != nil {
+			return err
+		}
+		return s.Restart(ctx)
+	},
 }
 
 var mariaDBDialect = dialect{
@@ -74,6 +82,18 @@ var mariaDBDialect = dialect{
 		SELECT concat(x'%[3]x', insert(head, 9, 0, '-'), insert(insert(left(md5(n), 18), 7, 0, '-'), 4, 0, '-8')), n, %[7]d + n * %[8]d
 		FROM (SELECT seq n, concat(lower(lpad(hex(%[5]d + seq * %[6]d), 12, '0')), '-%[4]d') head FROM seq_%[1]d_to_%[2]d) ids`,
 	settle: []string{"ANALYZE TABLE lastcall_events", "FLUSH TABLES lastcall_events FOR EXPORT", "UNLOCK TABLES"},
+	enlarge: func(ctx context.Context, s *servers.SQL) error {
+		return administer(ctx, s, "SET GLOBAL innodb_buffer_pool_size = 2147483648", "SET GLOBAL innodb_log_file_size = 2147483648")
+	},
+}
+
+func administer(ctx context.Context, s *servers.SQL, statements ...string) error {
+	db, err := sqlx.Open(s.Driver, s.DSN)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	return execAll(ctx, db, statements...)
 }
 
 // execAll runs the statements in turn, on one connection.

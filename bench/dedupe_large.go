@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/lastcall/lastcall/consumer"
+	"github.com/lastcall/lastcall/integration/servers"
 )
 
 const (
@@ -25,20 +27,35 @@ const (
 		"which an origin header keeps in that scope, and which stay in a large table."
 )
 
-func (r *dedupeRig) largeCase() benchCase {
-	var ordered, random *ledgerDB
+func (r *dedupeRig) largeCase() benchCase { return r.tableCase("dedupe-large/", orderedIDs, randomIDs) }
+
+// cachedCase has a server of its own, whose cache holds the table.
+func cachedCase(d dialect, start func(context.Context) (*servers.SQL, error)) benchCase {
+	d.settings += " Unlike the defaults, it has 2 GiB of cache and of log."
+	d.start = lazy(func(ctx context.Context) (*servers.SQL, error) {
+		s, err := start(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if err := d.enlarge(ctx, s); err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
+		return s, nil
+	})
+	return (&dedupeRig{dialect: d}).tableCase("dedupe-cached/", randomIDs)
+}
+
+func (r *dedupeRig) tableCase(suite string, kinds ...idKind) benchCase {
+	large := make([]*ledgerDB, len(kinds))
 	c := benchCase{
-		name:    "dedupe-large/" + r.name,
+		name:    suite + r.name,
 		about:   r.settings + " " + largeMethod + " " + dedupeMethod,
 		metrics: dedupeMetrics,
 		setUp: func(ctx context.Context, e *env) (err error) {
-			if err := r.setUp(ctx, e); err != nil {
-				return err
+			err = r.setUp(ctx, e)
+			for i := 0; err == nil && i < len(kinds); i++ {
+				large[i], err = newLargeDB(ctx, e, r.dialect, kinds[i])
 			}
-			if ordered, err = newLargeDB(ctx, e, r.dialect, orderedIDs); err != nil {
-				return err
-			}
-			random, err = newLargeDB(ctx, e, r.dialect, randomIDs)
 			return err
 		},
 	}
@@ -50,14 +67,15 @@ func (r *dedupeRig) largeCase() benchCase {
 			}})
 			return name
 		}
-		empty := enter("empty", "UUIDv7 ids, an empty table.", &r.empty, orderedIDs)
-		large := enter("large", "UUIDv7 ids, after 5 million older ones.", &ordered, orderedIDs)
-		enter("large-random", "UUIDv4 ids, among 5 million others: the hard case, with no target.", &random, randomIDs)
-		c.targets = append(c.targets, target{
-			figure: metric{large + " ÷ " + empty, 2},
-			value:  func(r results) float64 { return r.ratio(large, empty, messageRate) },
-			bound:  0.75,
-		})
+		empty := enter("empty", fmt.Sprintf("UUIDv%d ids, an empty table.", kinds[0].version), &r.empty, kinds[0])
+		for i, ids := range kinds {
+			full := enter(fmt.Sprint("large-v", ids.version), fmt.Sprintf("UUIDv%d ids, among 5 million others.", ids.version), &large[i], ids)
+			c.targets = append(c.targets, target{
+				figure: metric{full + " ÷ " + empty, 2},
+				value:  func(r results) float64 { return r.ratio(full, empty, messageRate) },
+				bound:  0.75,
+			})
+		}
 	}
 	return c
 }

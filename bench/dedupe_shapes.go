@@ -94,3 +94,26 @@ func (d dialect) payAll(ctx context.Context, tx *sqlx.Tx, messages []*consumer.M
 	_, err := tx.ExecContext(ctx, statement, args...)
 	return err
 }
+
+func applyWithoutIDs(ctx context.Context, s subscription, d dialect, pool *sqlx.DB) error {
+	handler := func(ctx context.Context, messages []*consumer.Message) error {
+		tx, err := pool.BeginTxx(ctx, nil)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = tx.Rollback() }()
+		for _, m := range messages {
+			if err := d.pay(context.WithoutCancel(ctx), tx, m); err != nil {
+				return err
+			}
+		}
+		if err := tx.Commit(); err != nil {
+			return err
+		}
+		for _, m := range messages {
+			err = errors.Join(err, s.handle(m.Value))
+		}
+		return err
+	}
+	return runLastcall(ctx, kafkaAt(s.addr), s, consumer.Topic{Batch: consumer.Batch{Size: 128, Handler: handler}})
+}
