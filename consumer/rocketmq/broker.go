@@ -1,7 +1,7 @@
 // Package rocketmq connects package consumer to Apache RocketMQ 5, through its
 // name servers and brokers (not the gRPC proxy).
 //
-// rocketmq-client-go does membership and fetching. The adapter owns the offsets,
+// rocketmq-client-go does the group's membership. The adapter pulls, owns the offsets,
 // and holds the broker's lock on each queue from before it reads the offset
 // until after the last commit. The file docs/rocketmq.md says what differs from Kafka.
 package rocketmq
@@ -76,6 +76,13 @@ func (b Broker) check() error {
 }
 
 func (b Broker) lockLease() time.Duration { return cmp.Or(b.LockLease, time.Minute) }
+
+func (b Broker) filter() (kind, expression string) {
+	if b.SQL != "" {
+		return "SQL92", b.SQL
+	}
+	return "TAG", cmp.Or(strings.Join(b.Tags, "||"), "*")
+}
 
 // qualify returns a topic's or a group's name on the broker.
 func (b Broker) qualify(name string) string {

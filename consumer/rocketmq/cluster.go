@@ -15,9 +15,11 @@ import (
 // routeLifetime is how long a route is used before the name servers are asked again.
 const routeLifetime = 10 * time.Second
 
-// cluster is the control connections, and what the name servers have said.
+// cluster is the connections, and what the name servers have said.
 type cluster struct {
 	*remoting.Client
+	// pulls has connections of its own, so that a lock's renewal never waits behind messages.
+	pulls *remoting.Client
 
 	mu          sync.Mutex
 	nameServers []string // in the order to try
@@ -31,11 +33,19 @@ type knownRoute struct {
 }
 
 func newCluster(b Broker) *cluster {
-	client := &remoting.Client{AccessKey: b.AccessKey, SecretKey: b.SecretKey}
-	if b.UnverifiedTLS {
-		client.TLS = &tls.Config{InsecureSkipVerify: true} // as the client, and as the option's name says
+	client := func() *remoting.Client {
+		c := &remoting.Client{AccessKey: b.AccessKey, SecretKey: b.SecretKey}
+		if b.UnverifiedTLS {
+			c.TLS = &tls.Config{InsecureSkipVerify: true} // as the client, and as the option's name says
+		}
+		return c
 	}
-	return &cluster{Client: client, nameServers: slices.Clone(b.NameServers), routes: map[string]knownRoute{}, refreshing: map[string]bool{}}
+	return &cluster{Client: client(), pulls: client(), nameServers: slices.Clone(b.NameServers), routes: map[string]knownRoute{}, refreshing: map[string]bool{}}
+}
+
+func (c *cluster) Close() {
+	c.Client.Close()
+	c.pulls.Close()
 }
 
 var errNoTopic = errors.New("it does not exist, or its brokers are down")
@@ -104,4 +114,12 @@ func (c *cluster) onMaster(ctx context.Context, q remoting.Queue, do func(addr s
 		c.routes[q.Topic] = knownRoute{Route: c.routes[q.Topic].Route}
 	}
 	return err
+}
+
+func (c *cluster) pull(ctx context.Context, p remoting.Pull) (pulled remoting.Pulled, err error) {
+	err = c.onMaster(ctx, p.Queue, func(addr string) (err error) {
+		pulled, err = c.pulls.Pull(ctx, addr, p)
+		return err
+	})
+	return pulled, err
 }

@@ -1,11 +1,9 @@
 package rocketmq
 
 import (
-	"context"
 	"crypto/rand"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	client "github.com/apache/rocketmq-client-go/v2/consumer"
@@ -21,7 +19,6 @@ type member interface {
 	Shutdown() error
 	Rebalance()
 	GetTopicRouteInfo(topic string) ([]*primitive.MessageQueue, error)
-	PullFrom(ctx context.Context, queue *primitive.MessageQueue, offset int64, numbers int) (*primitive.PullResult, error)
 }
 
 func (s *session) newMember() (member, error) {
@@ -48,10 +45,8 @@ func (s *session) newMember() (member, error) {
 	if err != nil {
 		return nil, err
 	}
-	selector := client.MessageSelector{Type: client.TAG, Expression: strings.Join(s.broker.Tags, "||")}
-	if s.broker.SQL != "" {
-		selector = client.MessageSelector{Type: client.SQL92, Expression: s.broker.SQL}
-	}
+	kind, filter := s.broker.filter()
+	selector := client.MessageSelector{Type: client.ExpressionType(kind), Expression: filter}
 	for topic := range s.topics {
 		if err := m.Subscribe(topic, selector); err != nil {
 			return nil, err

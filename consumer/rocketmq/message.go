@@ -55,31 +55,29 @@ const (
 	maxDecompressed = 256 << 20
 )
 
-// toMessage converts what the client has pulled. If the body cannot be
-// decompressed, it is left as it is and the error says so.
-func toMessage(ext *primitive.MessageExt, topic string, partition int32) (consumer.Message, error) {
-	m := consumer.Message{Topic: topic, Partition: partition, Offset: ext.QueueOffset, Value: ext.Body, Time: time.UnixMilli(ext.BornTimestamp)}
+// toMessage converts what was pulled. If the body cannot be decompressed, it is left as it is and the error says so.
+func toMessage(stored *remoting.Stored, topic string, partition int32) (consumer.Message, error) {
+	m := consumer.Message{Topic: topic, Partition: partition, Offset: stored.Offset, Value: stored.Body, Time: time.UnixMilli(stored.BornMillis)}
 	keyRank := 0
-	for name, text := range ext.GetProperties() {
-		value := []byte(text)
-		if plain, ok := strings.CutPrefix(name, binaryPrefix); ok {
-			name, value = plain, decodeBinary(text)
+	for name, value := range stored.Properties() {
+		if plain, ok := bytes.CutPrefix(name, []byte(binaryPrefix)); ok {
+			name, value = plain, decodeBinary(string(value))
 		}
-		if rank := slices.Index([]string{primitive.PropertyKeys, javaShardingKey, goShardingKey}, name) + 1; rank > keyRank {
+		if rank := slices.Index([]string{primitive.PropertyKeys, javaShardingKey, goShardingKey}, string(name)) + 1; rank > keyRank {
 			m.Key, keyRank = value, rank
 		}
 		switch {
-		case name == bodyMark:
-			m.Value = decodeBinary(text)
-		case !isInternal(name):
-			m.Headers = append(m.Headers, consumer.Header{Key: name, Value: value})
+		case string(name) == bodyMark:
+			m.Value = decodeBinary(string(value))
+		case !isInternal(string(name)):
+			m.Headers = append(m.Headers, consumer.Header{Key: string(name), Value: value})
 		}
 	}
 	slices.SortFunc(m.Headers, func(a, b consumer.Header) int { return strings.Compare(a.Key, b.Key) })
-	if ext.SysFlag&compressed == 0 {
+	if stored.SysFlag&compressed == 0 {
 		return m, nil
 	}
-	body, err := decompress(int(ext.SysFlag>>codecShift&7), ext.Body)
+	body, err := decompress(int(stored.SysFlag>>codecShift&7), stored.Body)
 	if err == nil {
 		m.Value = body
 	}
@@ -98,8 +96,11 @@ func decompress(codec int, body []byte) ([]byte, error) {
 		}
 		defer decoder.Close()
 		stream = decoder
-	default: // zlib, which the client has unpacked
-		return body, nil
+	default: // older producers name no codec
+		var err error
+		if stream, err = zlib.NewReader(bytes.NewReader(body)); err != nil {
+			return nil, err
+		}
 	}
 	plain, err := io.ReadAll(io.LimitReader(stream, maxDecompressed+1))
 	if len(plain) > maxDecompressed {

@@ -5,30 +5,24 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/apache/rocketmq-client-go/v2/primitive"
 
 	"github.com/lastcall/lastcall/consumer"
 	"github.com/lastcall/lastcall/internal/guard"
+	"github.com/lastcall/lastcall/internal/remoting"
 	"github.com/lastcall/lastcall/internal/wait"
 )
 
 // pullSize is above the broker's default cap of 32, which an operator may raise.
 const pullSize = 256
 
-// pull leaves the client's call behind when ctx ends. Its long poll lasts up to 30 s.
-func (h *hold) pull(ctx context.Context, offset int64, size int) (*primitive.PullResult, error) {
-	var result *primitive.PullResult
-	select {
-	case err := <-guard.Go(func() (err error) {
-		result, err = h.member.PullFrom(ctx, &primitive.MessageQueue{Topic: h.id.Topic, BrokerName: h.id.Broker, QueueId: h.id.ID}, offset, size)
-		return err
-	}):
-		return result, err
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	}
+// pull does not use the client's PullFrom, which ignores its context and decodes each batch twice.
+func (h *hold) pull(ctx context.Context, offset int64, size int) (remoting.Pulled, error) {
+	kind, filter := h.broker.filter()
+	return h.cluster.pull(ctx, remoting.Pull{Group: h.group, Queue: h.id, Offset: offset, Most: size, FilterType: kind, Filter: filter, Wait: 5 * time.Second})
 }
 
 // feed delivers until the queue is unwanted or lost. If the broker moves the
@@ -41,16 +35,14 @@ func (h *hold) feed(offset int64, stored bool) {
 		result, err := h.pull(ctx, offset, pullSize)
 		switch {
 		case err != nil:
-		case result.Status == primitive.PullOffsetIllegal:
+		case result.Moved:
 			if stored {
-				h.logger.Error("the broker has moved the position, by retention or a reset", "from", offset, "to", result.NextBeginOffset)
+				h.logger.Error("the broker has moved the position, by retention or a reset", "from", offset, "to", result.Next)
 			}
-			h.reset.Store(&result.NextBeginOffset)
+			h.reset.Store(&result.Next)
 			return
-		case result.Status == primitive.PullBrokerTimeout:
-			err = errors.New("the broker timed out")
 		default:
-			offset, err = f.deliver(ctx, result.GetMessageExts(), max(offset, result.NextBeginOffset))
+			offset, err = f.deliver(ctx, result.Messages, max(offset, result.Next))
 		}
 		if err == nil {
 			failures = 0
@@ -83,19 +75,23 @@ func (f *feeder) awaitRoom(ctx context.Context) bool {
 }
 
 // deliver returns the offset to pull next: end, or after an error that of the first message not delivered.
-func (f *feeder) deliver(ctx context.Context, pulled []*primitive.MessageExt, end int64) (int64, error) {
-	for _, ext := range pulled {
+func (f *feeder) deliver(ctx context.Context, pulled []remoting.Stored, end int64) (int64, error) {
+	for i := range pulled {
+		stored := &pulled[i]
+		if tags := f.broker.Tags; len(tags) > 0 && !slices.Contains(tags, stored.Property(HeaderTag)) {
+			continue // another tag with the same hash
+		}
 		name := f.id.Topic
 		if name == f.retryTopic {
-			name = cmp.Or(ext.GetProperty(primitive.PropertyRetryTopic), name)
+			name = cmp.Or(stored.Property(primitive.PropertyRetryTopic), name)
 		}
 		if f.claims[name] != f.current || f.current == nil {
-			if err := f.turnTo(ctx, name, ext); err != nil {
-				return ext.QueueOffset, err
+			if err := f.turnTo(ctx, name, stored); err != nil {
+				return stored.Offset, err
 			}
 		}
 		if f.claims[name] != nil {
-			f.batch = append(f.batch, f.convert(ext, f.topics[name]))
+			f.batch = append(f.batch, f.convert(stored, f.topics[name]))
 		}
 	}
 	f.flush()
@@ -113,12 +109,12 @@ func (f *feeder) flush() {
 	}
 }
 
-func (f *feeder) turnTo(ctx context.Context, name string, ext *primitive.MessageExt) error {
+func (f *feeder) turnTo(ctx context.Context, name string, stored *remoting.Stored) error {
 	f.flush()
 	// A claim without room may be draining, and then has dropped what it was given.
 	for polls := 1; f.current != nil && (f.current.Pending() > 0 || f.current.Room() == 0); polls++ {
 		if polls == 100 {
-			f.logger.Warn("retries wait for an unsettled retry of another topic", "waiting", name, "offset", ext.QueueOffset)
+			f.logger.Warn("retries wait for an unsettled retry of another topic", "waiting", name, "offset", stored.Offset)
 		}
 		if !wait.Sleep(ctx, wait.Backoff(time.Millisecond, 100*time.Millisecond, polls)) {
 			return context.Cause(ctx)
@@ -131,11 +127,11 @@ func (f *feeder) turnTo(ctx context.Context, name string, ext *primitive.Message
 	// During a deploy that adds a topic, another member may know it.
 	const oneMinute, tries = 5, 64
 	level := oneMinute
-	if ext.ReconsumeTimes >= tries {
+	if stored.Reconsumes >= tries {
 		level = -1
 	}
-	f.logger.Warn("sending back a retry of a topic that this member does not consume", "origin", name, "offset", ext.QueueOffset, "to_dead_letters", level < 0)
-	if err := f.sendBack(ctx, ext.QueueOffset, level); err != nil {
+	f.logger.Warn("sending back a retry of a topic that this member does not consume", "origin", name, "offset", stored.Offset, "to_dead_letters", level < 0)
+	if err := f.sendBack(ctx, stored.Offset, level); err != nil {
 		return err
 	}
 	for _, claim := range f.claims { // any of them can carry the commit past it
@@ -144,13 +140,13 @@ func (f *feeder) turnTo(ctx context.Context, name string, ext *primitive.Message
 	return nil
 }
 
-func (f *feeder) convert(ext *primitive.MessageExt, topic string) consumer.Message {
-	m, err := toMessage(ext, topic, f.partition)
+func (f *feeder) convert(stored *remoting.Stored, topic string) consumer.Message {
+	m, err := toMessage(stored, topic, f.partition)
 	if err != nil {
 		f.logger.Error("cannot decompress a message; its handler gets the body as it is", "offset", m.Offset, "error", err)
 	}
 	if f.id.Topic == f.retryTopic {
-		m.Attempt = int(ext.ReconsumeTimes)
+		m.Attempt = int(stored.Reconsumes)
 	}
 	if key := f.broker.Key; key != nil {
 		if err := guard.Call(func() error { m.Key = key(new(m)); return nil }); err != nil {
@@ -171,11 +167,11 @@ func (h *hold) sendBack(ctx context.Context, offset int64, level int) error {
 	if err != nil {
 		return err
 	}
-	found := result.GetMessageExts()
-	if len(found) == 0 || found[0].QueueOffset != offset {
+	found := result.Messages
+	if len(found) == 0 || found[0].Offset != offset {
 		return fmt.Errorf("the broker no longer has offset %d", offset)
 	}
 	return h.cluster.onMaster(ctx, h.id, func(addr string) error {
-		return h.cluster.SendBack(ctx, addr, h.group, h.id, found[0].CommitLogOffset, level)
+		return h.cluster.SendBack(ctx, addr, h.group, h.id, found[0].LogOffset, level)
 	})
 }

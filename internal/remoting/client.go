@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -55,14 +56,18 @@ type conn struct {
 
 // Call sends a request and returns its successful reply.
 func (c *Client) Call(ctx context.Context, addr string, code int, fields map[string]string, body []byte) (Command, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errNoAnswer)
+	return c.call(ctx, addr, Command{Code: code, Fields: fields, Body: body}, timeout)
+}
+
+func (c *Client) call(ctx context.Context, addr string, request Command, within time.Duration, alsoGood ...int) (Command, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, within, errNoAnswer)
 	defer cancel()
-	request := Command{Code: code, Language: "GO", Version: 317, Opaque: c.opaque.Add(1), Fields: fields, Body: body}
+	request.Language, request.Version, request.Opaque = "GO", 317, c.opaque.Add(1)
 	if c.AccessKey != "" {
 		request.sign(c.AccessKey, c.SecretKey)
 	}
 	reply, err := c.exchange(ctx, addr, request)
-	if err == nil && reply.Code != 0 {
+	if err == nil && reply.Code != 0 && !slices.Contains(alsoGood, reply.Code) {
 		err = &Refusal{reply.Code, reply.Remark}
 	}
 	if err != nil {

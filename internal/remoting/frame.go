@@ -1,5 +1,5 @@
 // Package remoting sends the few RocketMQ requests that the client does not
-// export, or whose answer it does not read.
+// export, whose answer it does not read, or that it cannot cancel.
 package remoting
 
 import (
