@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/ack"
+	"github.com/lastcall/lastcall/internal/drain"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -38,10 +39,10 @@ type Claim struct {
 	// ready is admitted, and its turn has come after waiting for its key or its back-off.
 	ready queue
 	// lanes has the last admitted message of each busy lane.
-	lanes       map[uint64]*job
-	backingOff  map[*job]*time.Timer
-	deadLetters map[*job]error // and requeues; with the error of the last write, if it failed
-	running     int            // messages
+	lanes      map[uint64]*job
+	backingOff map[*job]*time.Timer
+	writing    map[*job]error // dead letters and requeues; with the error of the last write, if it failed
+	running    int            // messages
 
 	batch    []*job // forming
 	batchDue bool
@@ -68,7 +69,12 @@ type Claim struct {
 	// one, so the last commit is then resent even if the position is unchanged.
 	// Any commit sets it where only an offset is stored: a crash of RocketMQ forgets recent ones.
 	doubted, resend bool
-	stall           stall
+
+	logEnd   int64
+	fetchErr error
+	settles  int
+	progress progress
+	blockage blockage
 
 	// endRevoke cuts a revoke short once a stop or a loss has released the claim.
 	endRevoke      func()
@@ -94,15 +100,16 @@ func newClaim(consumer *Consumer, p *pool, a Assignment) *Claim {
 		draining: make(chan struct{}), idle: make(chan struct{}), settled: make(chan struct{}),
 		ledger:     ack.Resume(a.Position),
 		lanes:      map[uint64]*job{},
-		backingOff: map[*job]*time.Timer{}, deadLetters: map[*job]error{},
+		backingOff: map[*job]*time.Timer{}, writing: map[*job]error{},
 		typicalSize: 1024,
 	}
 	c.committed = c.ledger.Position()
-	c.work, c.endWork = context.WithCancelCause(context.WithValue(context.Background(), drainingKey{}, c.draining))
+	c.work, c.endWork = context.WithCancelCause(drain.With(context.Background(), c.draining))
 	c.writes, c.endWrites = context.WithCancelCause(context.Background())
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.divideBuffer(+1)
+	p.owned[c] = struct{}{}
+	p.divideBuffer()
 	return c
 }
 
@@ -217,7 +224,7 @@ func (c *Claim) schedule() {
 
 // next returns the message to run now, if there is one.
 func (c *Claim) next() *job {
-	if !c.assignment.Held() {
+	if !c.assignment.Held() || c.state == active && c.pool.paused {
 		return nil
 	}
 	if !c.ready.empty() {
@@ -289,6 +296,7 @@ func (c *Claim) settle(j *job) {
 		return
 	}
 	c.ledger.Settle(j.message.Offset)
+	c.settles++
 	c.highestSettled = max(c.highestSettled, j.message.Offset)
 	c.ledgerFull = false
 	if c.state == draining {

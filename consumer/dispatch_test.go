@@ -81,7 +81,7 @@ func TestFullWindowPausesOnlyItsPartitionAndNamesTheKey(t *testing.T) {
 				if stuck.Blocked == nil || string(stuck.Blocked.Key) != "a" || stuck.Buffered > c.most || other.Blocked != nil {
 					w.Errorf("status %+v", m.Status())
 				}
-				w.expectLog(`partition paused: its window is full behind one key" group=billing topic=orders partition=1 key="\"a\""`)
+				w.expectLog(`partition blocked: its window is full behind one key" group=billing topic=orders partition=1 key="\"a\""`)
 				w.settle()
 				if got := w.finished(); len(got) != c.backlog || !slices.IsSorted(got) {
 					w.Errorf("%d finished after the back-off", len(got))

@@ -155,11 +155,11 @@ func (c *Claim) endAttempt(w *worker) {
 }
 
 func (c *Claim) signalProgress() {
-	if c.state == active || c.running > 0 || len(c.batch) > 0 || !c.ready.empty() || c.closingGaps() && len(c.deadLetters) > 0 {
+	if c.state == active || c.running > 0 || len(c.batch) > 0 || !c.ready.empty() || c.closingGaps() && len(c.writing) > 0 {
 		return
 	}
 	closeOnce(c.idle)
-	if len(c.deadLetters) == 0 {
+	if len(c.writing) == 0 {
 		closeOnce(c.settled)
 	}
 }
@@ -184,10 +184,10 @@ func (c *Claim) seal(cause error) {
 	c.endWork(cause)
 	c.endWrites(cause)
 	c.dropUnstarted()
-	for j := range c.deadLetters {
+	for j := range c.writing {
 		c.interrupt(j)
 	}
-	clear(c.deadLetters)
+	clear(c.writing)
 	c.signalProgress()
 }
 
@@ -206,7 +206,8 @@ func (c *Claim) account(s *lifecycle.Summary) {
 func (c *Claim) release() {
 	if c.state != released {
 		c.state = released
-		c.pool.divideBuffer(-1)
+		delete(c.pool.owned, c)
+		c.pool.divideBuffer()
 		if c.endRevoke != nil {
 			c.endRevoke()
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/ack"
+	"github.com/lastcall/lastcall/internal/guard"
 )
 
 // failure is the verdict on one message of an attempt that returned an error.
@@ -74,12 +75,12 @@ func (c *Claim) nack(j *job, v *failure) {
 	v.attempts = j.attempts
 	if v.Outcome == ack.DeadLettered || !v.Free && j.attempts >= c.pool.Retry.Attempts {
 		v.Outcome, v.Delay = ack.DeadLettered, 0
-		c.deadLetters[j] = nil
+		c.writing[j] = nil
 		go c.deadLetter(j, v.reason)
 	} else {
 		v.Delay = cmp.Or(v.Delay, c.pool.Retry.delay(j.failures))
 		if requeuer, ok := c.consumer.session.(Requeuer); ok && j.lane == 0 && !v.Free {
-			c.deadLetters[j] = nil
+			c.writing[j] = nil
 			go c.requeue(requeuer, j, v.Delay)
 		} else {
 			c.backOff(j, v.Delay)
@@ -125,8 +126,8 @@ func (c *Claim) requeue(requeuer Requeuer, j *job, delay time.Duration) {
 // endWrite applies the result of a dead letter or a requeue, unless a drain has given up on it.
 func (c *Claim) endWrite(j *job, apply func()) {
 	c.locked(func() {
-		if _, pending := c.deadLetters[j]; pending {
-			delete(c.deadLetters, j)
+		if _, pending := c.writing[j]; pending {
+			delete(c.writing, j)
 			apply()
 			c.signalProgress()
 			c.pool.wakeWorker()
@@ -149,7 +150,7 @@ func (c *Claim) deadLetter(j *job, reason string) {
 		again := false
 		c.locked(func() {
 			if again = c.state == active; again {
-				c.deadLetters[j] = err
+				c.writing[j] = err
 			}
 		})
 		if !again {
@@ -170,11 +171,11 @@ func (c *Claim) deadLetter(j *job, reason string) {
 	}
 }
 
-func (c *Claim) writeDeadLetter(letter Message) (err error) {
+func (c *Claim) writeDeadLetter(letter Message) error {
 	if c.writes.Err() != nil {
 		return context.Cause(c.writes)
 	}
-	err = c.consumer.session.DeadLetter(c.writes, letter)
+	err := c.consumer.session.DeadLetter(c.writes, letter)
 	if !errors.Is(err, ErrTooLarge) || c.pool.OnOversizedDeadLetter == nil {
 		return err
 	}
@@ -187,12 +188,7 @@ func (c *Claim) writeDeadLetter(letter Message) (err error) {
 	if c.pool.logs.allow() {
 		c.logger.Error("dead letter is too large; calling OnOversizedDeadLetter", "offset", letter.Offset, "bytes", letter.size())
 	}
-	defer func() {
-		if p := recover(); p != nil {
-			err = fmt.Errorf("OnOversizedDeadLetter: panic: %v", p)
-		}
-	}()
 	ctx, cancel := context.WithTimeoutCause(c.writes, c.pool.Timeout, ErrTimeout)
 	defer cancel()
-	return c.pool.OnOversizedDeadLetter(ctx, &letter)
+	return guard.Call(func() error { return c.pool.OnOversizedDeadLetter(ctx, &letter) })
 }

@@ -129,7 +129,7 @@ func TestUnwrittenDeadLetterHoldsItsOffsetAndItsKey(t *testing.T) {
 		m := w.start(topic)
 		time.Sleep(time.Hour)
 		w.expectFinished(0, 2)
-		if s := m.Status()[0]; s.Committed != 1 || s.DeadLettering != 1 || !errors.Is(s.Err, refusal) {
+		if s := m.Status()[0]; s.Committed != 1 || s.Writing != 1 || !errors.Is(s.Err, refusal) {
 			w.Errorf("status %+v", s)
 		}
 		w.expectLog("dead letter not written; its offset is held")

@@ -134,8 +134,12 @@ func (w *world) start(topic consumer.Topic) *member {
 	if topic.Handler != nil {
 		topic.Handler = record(topic.Handler)
 	}
+	return w.startAll(topic)
+}
+
+func (w *world) startAll(topics ...consumer.Topic) *member {
 	c, err := consumer.New(w.via, consumer.Config{
-		Group: "billing", Topics: []consumer.Topic{topic},
+		Group: "billing", Topics: topics,
 		Logger: slog.New(slog.NewTextHandler(w, nil)),
 	})
 	w.must(err)

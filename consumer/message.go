@@ -5,6 +5,9 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/lastcall/lastcall/internal/drain"
+	"github.com/lastcall/lastcall/lifecycle"
 )
 
 // Message is one record of a topic.
@@ -89,18 +92,13 @@ var (
 	// ErrTimeout means that the attempt outlasted [Topic.Timeout]. It spends the attempt.
 	ErrTimeout = errors.New("consumer: attempt timed out")
 	// ErrDrainDeadline means that a stop or a revoke could wait no longer. It spends no attempt.
-	ErrDrainDeadline = errors.New("consumer: drain deadline reached")
+	ErrDrainDeadline = lifecycle.ErrDrainDeadline
 	// ErrPartitionLost means that another member may own the partition by now.
 	// It spends no attempt, and the handler's result is discarded.
 	ErrPartitionLost = errors.New("consumer: partition lost")
 )
 
-type drainingKey struct{}
-
 // Draining returns a channel that is closed once the partition of the handler's
 // message has begun to drain. A long handler can then save its place and return
 // ack.Postpone. Outside a handler the channel is nil.
-func Draining(ctx context.Context) <-chan struct{} {
-	draining, _ := ctx.Value(drainingKey{}).(chan struct{})
-	return draining
-}
+func Draining(ctx context.Context) <-chan struct{} { return drain.Begun(ctx) }

@@ -19,7 +19,8 @@ type pool struct {
 	oversizedTurn chan struct{}
 
 	mu     sync.Mutex
-	owned  int
+	owned  map[*Claim]struct{}
+	paused bool
 	window Buffer // each owned partition's share of the buffer
 	// Claims with messages to run take turns, so that one partition's backlog does not starve another.
 	firstTurn, lastTurn *Claim
@@ -43,15 +44,14 @@ type worker struct {
 }
 
 func newPool(t Topic) *pool {
-	p := &pool{Topic: t, born: time.Now(), oversizedTurn: make(chan struct{}, 1), workers: map[*worker]struct{}{}}
+	p := &pool{Topic: t, born: time.Now(), oversizedTurn: make(chan struct{}, 1), owned: map[*Claim]struct{}{}, workers: map[*worker]struct{}{}}
 	p.wakeUp.L = &p.mu
 	return p
 }
 
 // divideBuffer follows a change in the number of owned partitions.
-func (p *pool) divideBuffer(change int) {
-	p.owned += change
-	shares := max(p.owned, 1)
+func (p *pool) divideBuffer() {
+	shares := max(len(p.owned), 1)
 	p.window = Buffer{Messages: max(p.Buffer.Messages/shares, 1), Bytes: max(p.Buffer.Bytes/shares, 1)}
 }
 

@@ -3,32 +3,68 @@ package consumer
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
+	"time"
+
+	"github.com/lastcall/lastcall/lifecycle"
 )
 
 // PartitionStatus is a snapshot of one owned partition.
 type PartitionStatus struct {
-	Topic     string
-	Partition int32
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
 	// Committed is the last offset that the broker accepted.
-	Committed int64
-	// Buffered counts all unsettled messages in memory. Running, BackingOff and
-	// DeadLettering are parts of it.
-	Buffered, Running, BackingOff, DeadLettering int
+	Committed int64 `json:"committed"`
+	// Lag is the offsets from the lowest unsettled one to the log's end, which is read at least every few seconds.
+	Lag int64 `json:"lag"`
+	// Buffered counts all unsettled messages in memory. The next three are parts of it.
+	Buffered   int `json:"buffered"`
+	Running    int `json:"running"`
+	BackingOff int `json:"backing_off"`
+	// Writing counts those whose dead letter or retry copy the broker has yet to confirm.
+	Writing int `json:"writing"`
+	// Paused is set between [Consumer.Pause] and [Consumer.Resume].
+	Paused bool `json:"paused"`
+	// Stalled is set once it has had a backlog, and settled nothing, for the topic's Timeout, and at least 30 s.
+	Stalled bool `json:"stalled"`
 	// Blocked is set while the window is full of messages that cannot run yet,
-	// so that the partition is paused. It names the oldest message in their way.
-	Blocked *Blocker
-	// Err is the failure of the last commit or of a pending dead letter, if any.
-	Err error
+	// so that nothing more is fetched. It names the oldest message in their way.
+	Blocked *Blocker `json:"blocked,omitempty"`
+	// Err is the failure of the last commit, the last fetch or a pending dead letter, if any.
+	Err error `json:"-"`
 }
 
-// Blocker is the message that a paused partition waits for.
+// Blocker is the message that a blocked partition waits for.
 type Blocker struct {
-	Key      []byte
-	Offset   int64
-	Attempts int
+	Key      []byte `json:"-"`
+	Offset   int64  `json:"offset"`
+	Attempts int    `json:"attempts"`
+}
+
+// Activity implements [lifecycle.Observable].
+func (c *Consumer) Activity() lifecycle.Activity {
+	type detail struct {
+		PartitionStatus
+		Error string `json:"error,omitempty"`
+	}
+	var a lifecycle.Activity
+	details := []detail{}
+	for _, p := range c.Status() {
+		d := detail{PartitionStatus: p}
+		if p.Err != nil {
+			d.Error = errorText(p.Err)
+		}
+		details = append(details, d)
+		a.InFlight += p.Running
+		if p.Stalled {
+			a.Stalled = append(a.Stalled, fmt.Sprintf("%s/%d", p.Topic, p.Partition))
+		}
+	}
+	a.Detail = details
+	return a
 }
 
 // Status returns the partitions that the consumer owns now, in order.
@@ -47,20 +83,52 @@ func (c *Consumer) Status() []PartitionStatus {
 func (c *Claim) status() PartitionStatus {
 	s := PartitionStatus{
 		Topic: c.assignment.Topic, Partition: c.assignment.Partition, Committed: c.committed.Offset,
-		Buffered: c.held, Running: c.running, BackingOff: len(c.backingOff), DeadLettering: len(c.deadLetters),
-		Blocked: c.blocker(), Err: c.commitErr,
+		Lag: c.lag(), Buffered: c.held, Running: c.running, BackingOff: len(c.backingOff), Writing: len(c.writing),
+		Paused: c.pool.paused, Stalled: c.progress.stalled, Blocked: c.blocker(), Err: cmp.Or(c.commitErr, c.fetchErr),
 	}
-	for _, err := range c.deadLetters {
+	for _, err := range c.writing {
 		s.Err = cmp.Or(s.Err, err)
 	}
 	return s
+}
+
+// Fetched tells the claim where the log ends, or why it cannot be read. The
+// adapter calls it after each fetch, and every few seconds while there is no Room.
+func (c *Claim) Fetched(end int64, err error) {
+	c.locked(func() {
+		if c.fetchErr = err; err == nil {
+			c.logEnd = end
+		}
+	})
+}
+
+func (c *Claim) lag() int64 {
+	c.applySkip()
+	return max(c.logEnd-c.ledger.NextUnsettled(0), int64(c.held))
+}
+
+// progress follows whether a partition moves.
+type progress struct {
+	lowest  int64 // unsettled offset
+	settles int
+	at      time.Time
+	stalled bool
+}
+
+func (c *Claim) noteProgress() {
+	const soonestStall = 30 * time.Second
+	idle := c.lag() == 0 && c.fetchErr == nil || c.state != active || c.pool.paused
+	if lowest := c.ledger.NextUnsettled(0); idle || c.progress.at.IsZero() || lowest != c.progress.lowest || c.settles != c.progress.settles {
+		c.progress = progress{lowest: lowest, settles: c.settles, at: time.Now()}
+	}
+	c.progress.stalled = time.Since(c.progress.at) >= max(c.pool.Timeout, soonestStall)
 }
 
 func (c *Claim) blocker() *Blocker {
 	if c.state != active || !c.ready.empty() || !c.ledgerFull && (!c.windowFull() || !c.fetched.empty()) {
 		return nil
 	}
-	heads := slices.AppendSeq(slices.AppendSeq(c.pool.runningJobs(c), maps.Keys(c.backingOff)), maps.Keys(c.deadLetters))
+	heads := slices.AppendSeq(slices.AppendSeq(c.pool.runningJobs(c), maps.Keys(c.backingOff)), maps.Keys(c.writing))
 	if len(heads) == 0 {
 		return nil
 	}
@@ -68,39 +136,47 @@ func (c *Claim) blocker() *Blocker {
 	return &Blocker{Key: bytes.Clone(j.message.Key), Offset: j.message.Offset, Attempts: j.attempts}
 }
 
-// stall follows how long one message has kept its partition paused.
-type stall struct {
+// blockage follows how long one message has kept its partition blocked.
+type blockage struct {
 	offset int64
 	ticks  int
 	logged bool
 }
 
-// inspect runs at each tick. It logs a pause that a failing or very slow
+// inspect runs at each tick. It logs a blockage that a failing or very slow
 // message causes, and applies changes of the window and the lease.
 func (c *Claim) inspect() {
 	const slowTicks = 10
 	var blocker *Blocker
-	var before, after stall
+	var before, after blockage
+	var stalls bool
 	c.locked(func() {
 		c.wakeIfRoom()
 		c.batchDue = c.batchDue || len(c.batch) > 0 && c.linger == nil
 		c.schedule()
 		c.pool.wakeWorker()
 
-		before = c.stall
+		before = c.blockage
 		if blocker = c.blocker(); blocker != nil {
-			after = stall{offset: blocker.Offset}
+			after = blockage{offset: blocker.Offset}
 			if before.offset == blocker.Offset {
 				after = before
 			}
 			after.ticks++
 			after.logged = after.logged || blocker.Attempts > 0 || after.ticks >= slowTicks
 		}
-		c.stall = after
+		c.blockage = after
+
+		wasStalled := c.progress.stalled
+		c.noteProgress()
+		stalls = c.progress.stalled && !wasStalled
 	})
+	if stalls {
+		c.logger.Warn("partition has a backlog but makes no progress")
+	}
 	switch {
 	case after.logged && (!before.logged || before.offset != after.offset):
-		c.logger.Warn("partition paused: its window is full behind one key",
+		c.logger.Warn("partition blocked: its window is full behind one key",
 			"key", strconv.Quote(string(blocker.Key[:min(len(blocker.Key), 64)])), "offset", blocker.Offset, "attempts", blocker.Attempts)
 	case before.logged && !after.logged:
 		c.logger.Info("partition no longer waits for that key", "offset", before.offset)

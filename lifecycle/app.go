@@ -1,21 +1,23 @@
-// Package lifecycle runs a process's components and stops them in a fixed
-// order, inside one time budget:
+// Package lifecycle starts and stops a whole process in a fixed order, whatever
+// the order of the calls that wire its [App].
 //
-//  1. Components stop, all at once. A consumer pauses its fetching, finishes what
-//     is in flight, settles it, commits and leaves its group.
+// The start runs the checks, then the components, then the servers. Only then is
+// the process ready, and it joins its registries last. The stop has one time budget:
+//
+//  1. Readiness fails and the instance leaves its registries. Components stop, all
+//     at once: a consumer pauses its fetching, finishes what is in flight, settles
+//     it, commits and leaves its group. Servers drain once routers have forgotten them.
 //  2. Executors stop, since until now components could still give them work.
-//  3. Flushers, such as an outbox, send on what all of those have written.
-//  4. Resources close, in reverse order of registration.
+//  3. Flushes, such as an outbox's, send on what all of those have written.
+//  4. Resources close, in reverse order of registration, and the probes last.
 //
-// The order does not depend on the order of the calls that wire an [App]. A
-// step that hangs is left behind when its time is up, and the next still runs.
+// A step that hangs is left behind when its time is up, and the next still runs.
 package lifecycle
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"os"
@@ -47,51 +49,29 @@ type Flusher interface {
 	Flushes()
 }
 
-// Config sets up an [App]. The zero value suits a default Kubernetes pod.
-type Config struct {
-	// Grace is the pod's terminationGracePeriodSeconds. Default: 30 s.
-	Grace time.Duration
-	// PreStop is how long the pod's preStop hook sleeps. The process cannot see
-	// that sleep, and it spends the same grace, so it is taken off the budget.
-	// Default: a third of Grace, at most 10 s, in case there is one that nobody
-	// declared. [NoPreStop] gives the stop the whole grace.
-	PreStop time.Duration
-	// Logger defaults to [slog.Default].
-	Logger *slog.Logger
-}
-
-// NoPreStop is the [Config.PreStop] of a pod that has no preStop sleep.
-const NoPreStop time.Duration = -1
-
-// minBudget is the shortest stop that leaves time for a commit.
-const minBudget = time.Second
-
-// budget returns the time from the first trigger to the exit.
-func (c Config) budget() (time.Duration, error) {
-	grace := cmp.Or(c.Grace, 30*time.Second)
-	preStop := max(cmp.Or(c.PreStop, min(grace/3, 10*time.Second)), 0)
-	if grace-preStop < minBudget {
-		return 0, fmt.Errorf("lifecycle: Grace %v less PreStop %v leaves under %v for the stop", grace, preStop, minBudget)
-	}
-	return grace - preStop, nil
-}
-
 // App is one process. Wire it, then call [App.Run] once. Wiring it after that panics.
 type App struct {
 	config Config
 	logger *slog.Logger
 
-	mu         sync.Mutex
-	ran        bool
-	components []Component
-	executors  []hook
-	resources  []hook
-	report     Report
+	mu           sync.Mutex
+	checks       []*checker
+	components   []Component
+	servers      []*Server
+	registrars   []Registrar
+	executors    []hook
+	flushes      []hook
+	resources    []hook
+	stoppedEarly bool
+	current      *run
+	report       Report
 }
 
 type hook struct {
 	name string
-	call func(context.Context) error
+	// One of these is set.
+	call     func(context.Context) error
+	executor *Executor
 }
 
 // New returns an App with nothing in it. [App.Run] checks the configuration.
@@ -99,16 +79,45 @@ func New(config Config) *App {
 	return &App{config: config, logger: cmp.Or(config.Logger, slog.Default())}
 }
 
-// Add registers components. They start in this order and stop together, but for each [Flusher].
-func (a *App) Add(components ...Component) {
-	a.wire(func() { a.components = append(a.components, components...) })
+// Check adds checks. Nothing starts until the required ones have passed.
+func (a *App) Check(checks ...Check) {
+	a.wire(func() {
+		for _, c := range checks {
+			a.checks = append(a.checks, &checker{Check: c})
+		}
+	})
 }
 
-// Executor registers a pool that components give work to. shutdown is called
-// after the last commit; it should finish the pool's work, or return when its
+// Add registers components. They start in this order, but each [Server] after
+// the rest. They stop together, but for each Server and [Flusher].
+func (a *App) Add(components ...Component) {
+	a.wire(func() {
+		for _, c := range components {
+			if server, serves := c.(*Server); serves {
+				a.servers = append(a.servers, server)
+			} else {
+				a.components = append(a.components, c)
+			}
+		}
+	})
+}
+
+// Register lists the instance in a registry, as the last step of the start. A failure fails the start.
+func (a *App) Register(registrar Registrar) {
+	a.wire(func() { a.registrars = append(a.registrars, registrar) })
+}
+
+// Executor registers a pool of your own, as [App.NewExecutor] does ours. shutdown
+// is called after the last commit; it should finish the pool's work, or return when its
 // context ends. Executors stop one by one, the last registered first.
 func (a *App) Executor(name string, shutdown func(context.Context) error) {
-	a.wire(func() { a.executors = append(a.executors, hook{"executor " + name, shutdown}) })
+	a.wire(func() { a.executors = append(a.executors, hook{name: "executor " + name, call: shutdown}) })
+}
+
+// Flush registers a hook that writes out a buffer. Hooks run after the executors
+// and before any outbox is flushed or resource closed, the last registered first.
+func (a *App) Flush(name string, flush func(context.Context) error) {
+	a.wire(func() { a.flushes = append(a.flushes, hook{name: "flush " + name, call: flush}) })
 }
 
 // Resource registers something to close at the very end, such as a database or
@@ -116,21 +125,21 @@ func (a *App) Executor(name string, shutdown func(context.Context) error) {
 // after a failed start.
 func (a *App) Resource(name string, resource io.Closer) {
 	a.wire(func() {
-		a.resources = append(a.resources, hook{"resource " + name, func(context.Context) error { return resource.Close() }})
+		a.resources = append(a.resources, hook{name: "resource " + name, call: func(context.Context) error { return resource.Close() }})
 	})
 }
 
 func (a *App) wire(register func()) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.ran {
+	if a.current != nil {
 		panic("lifecycle: App wired after Run")
 	}
 	register()
 }
 
-// Run starts the components and blocks until SIGTERM, SIGINT, the end of ctx or
-// a component's failure. It then runs the stop, and returns inside the budget.
+// Run starts the process and blocks until SIGTERM, SIGINT, the end of ctx,
+// [App.Stop], /offline or a component's failure. It then runs the stop, and returns inside the budget.
 // A second signal interrupts running work at once; what has finished is still committed.
 //
 // The result is nil only if nothing failed, nothing was interrupted or
@@ -140,6 +149,17 @@ func (a *App) Run(ctx context.Context) error {
 	signal.Notify(signals, syscall.SIGTERM, os.Interrupt)
 	defer signal.Stop(signals)
 	return a.run(ctx, signals)
+}
+
+// Stop begins the stop, unless it has begun, and does not wait for it. Before Run, it makes Run start nothing.
+func (a *App) Stop() {
+	a.mu.Lock()
+	r := a.current
+	a.stoppedEarly = true
+	a.mu.Unlock()
+	if r != nil {
+		r.trigger("Stop")
+	}
 }
 
 // RunAlone runs one component, without signal handling, until ctx ends or it
@@ -160,27 +180,37 @@ func (a *App) Report() Report {
 
 func (a *App) run(ctx context.Context, signals <-chan os.Signal) error {
 	a.mu.Lock()
-	again := a.ran
-	a.ran = true
-	a.mu.Unlock()
-	if again {
+	if a.current != nil {
+		a.mu.Unlock()
 		return errors.New("lifecycle: Run called twice")
 	}
-	total, err := a.config.budget()
-	r := newRun(a, cmp.Or(total, maxReserve))
-	defer r.close()
-	if err != nil { // nothing starts, but what is registered still closes
+	r, err := newRun(a)
+	a.current = r
+	stoppedEarly := a.stoppedEarly
+	a.mu.Unlock()
+
+	stopProbes := func() {}
+	if err == nil {
+		stopProbes, err = r.serveProbes()
+	}
+	defer stopProbes()
+	switch {
+	case err != nil:
 		r.record(err)
 		r.trigger("bad configuration")
+	case stoppedEarly:
+		a.Stop()
 	}
 	go r.watch(ctx, signals)
 	r.start()
 	<-r.running.Done()
 	report, err := r.stop()
 	report.log(a.logger, err)
+	r.times.release()
 
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.report = report
+	close(r.over)
 	return err
 }

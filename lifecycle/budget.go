@@ -35,11 +35,12 @@ const (
 	settleEnd     = 0.15
 	commitEnd     = 0.5
 	leaveEnd      = 0.6
-	componentsEnd = 0.65
-	executorsEnd  = 0.75
+	componentsEnd = 0.62
+	executorsEnd  = 0.7
+	flushHooksEnd = 0.75
 	flushEnd      = 0.78
 	releaseEnd    = 0.85
-	closeEnd      = 0.93 // the rest is for the process to exit
+	closeEnd      = 0.9 // the rest is for the process to exit
 )
 
 // timetable hands out the deadlines of one stop.
@@ -57,8 +58,10 @@ type step struct {
 	cancel context.CancelCauseFunc
 }
 
+func reserveOf(total time.Duration) time.Duration { return min(total/4, maxReserve) }
+
 func newTimetable(total time.Duration) *timetable {
-	reserve := min(total/4, maxReserve)
+	reserve := reserveOf(total)
 	return &timetable{reserve: reserve, workEnd: time.Now().Add(total - reserve)}
 }
 

@@ -16,7 +16,7 @@ type Report struct {
 	Duration time.Duration
 	// Phases are the process's phases in order: components, executors, release and close.
 	Phases []Phase
-	// Components has an entry for each component that had started.
+	// Components has an entry for each component that had started, and each [Executor].
 	Components []Summary
 }
 
@@ -49,12 +49,12 @@ type Summary struct {
 	Committed bool
 }
 
-// Work names a message, a position in a partition, or a job's run.
+// Work names a message, a position in a partition, a job's run, a request or a task.
 type Work struct {
 	Topic     string
 	Partition int32
 	Offset    int64
-	// Job is set instead of Topic. Instant is the tick, where it has one.
+	// Job is set instead of Topic: a name, or "request", "connection" or "task". Instant is the tick, where it has one.
 	Job     string
 	Instant time.Time
 }
@@ -98,15 +98,22 @@ func (s Summary) err(cause error) error {
 	return fmt.Errorf("%s: %w: %s: %w", s.Name, ErrUnclean, strings.Join(left, "; "), cause)
 }
 
-// list names the first few pieces of work; the report has them all.
+// list names the first few pieces of work, and counts those that are alike. The report has them all.
 func list(work []Work) string {
 	const most = 20
-	names := make([]string, 0, most)
-	for _, w := range work[:min(len(work), most)] {
-		names = append(names, w.String())
+	var names []string
+	for len(work) > 0 && len(names) < most {
+		name, alike := work[0].String(), 1
+		for alike < len(work) && work[alike] == work[0] {
+			alike++
+		}
+		if alike > 1 {
+			name += fmt.Sprintf(" ×%d", alike)
+		}
+		names, work = append(names, name), work[alike:]
 	}
-	if len(work) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(work)-most)
+	if len(work) > 0 {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(work))
 	}
 	return strings.Join(names, ", ")
 }

@@ -4,20 +4,29 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lastcall/lastcall/internal/guard"
 )
 
-// run is the state of one call of App.Run.
+// run is the state of one call of App.Run. This file starts it, and stop.go ends it.
 type run struct {
-	app     *App
-	total   time.Duration
-	started []Component
-	over    chan struct{}
+	app           *App
+	config        Config // resolved
+	logger        *slog.Logger
+	total         time.Duration
+	withdrawDelay time.Duration
+
+	phase        atomic.Pointer[string]
+	wasReady, up atomic.Bool // up follows the registration
+	checking     sync.WaitGroup
+	registered   []registration
+	over         chan struct{}
 
 	// running ends at the first trigger, after report and times have been set.
 	running    context.Context
@@ -26,19 +35,32 @@ type run struct {
 	report     Report
 	times      *timetable
 
-	mu   sync.Mutex
-	errs []error
+	mu      sync.Mutex
+	started []Component
+	errs    []error
 }
 
-func newRun(app *App, total time.Duration) *run {
-	r := &run{app: app, total: total, over: make(chan struct{})}
+// newRun returns a run, with a short budget, for a bad configuration too: what is registered must still close.
+func newRun(a *App) (*run, error) {
+	slices.SortStableFunc(a.checks, func(a, b *checker) int { return int(a.Stage - b.Stage) })
+	r := &run{app: a, logger: a.logger, total: maxReserve, withdrawDelay: a.withdrawDelay(), over: make(chan struct{})}
 	r.running, r.endRunning = context.WithCancel(context.Background())
-	return r
-}
+	r.phase.Store(new(""))
 
-func (r *run) close() {
-	close(r.over)
-	r.times.release()
+	wired := a.config
+	wired.Withdraw = r.withdrawDelay
+	if len(a.registrars) > 0 {
+		wired.Withdraw += deregisterTimeout
+	}
+	var err error
+	r.config, err = wired.Resolve()
+	for _, c := range a.checks {
+		err = errors.Join(err, c.mistake())
+	}
+	if err == nil {
+		r.total = r.config.budget(r.config.Grace)
+	}
+	return r, err
 }
 
 // trigger begins the stop. The budget counts from the first call.
@@ -47,7 +69,7 @@ func (r *run) trigger(reason string) {
 		r.report = Report{Trigger: reason, Began: time.Now()}
 		r.times = newTimetable(r.total)
 		r.endRunning()
-		r.app.logger.Info("stopping", "trigger", reason, "budget", r.total)
+		r.logger.Info("stopping", "trigger", reason, "budget", r.total)
 	})
 }
 
@@ -55,6 +77,17 @@ func (r *run) record(err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.errs = append(r.errs, err)
+}
+
+func (r *run) fail(name string, err error) {
+	r.record(fmt.Errorf("%s: %w", name, err))
+	r.trigger("failure of " + name)
+}
+
+func (r *run) startedSoFar() []Component {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.started)
 }
 
 // watch turns the context and signals into triggers. Only signals count towards
@@ -77,40 +110,64 @@ func (r *run) watch(ctx context.Context, signals <-chan os.Signal) {
 				signalled = time.Now()
 			} else if time.Since(signalled) > sameSignal {
 				r.times.hurry()
-				r.app.logger.Warn("second signal: interrupting running work")
+				r.logger.Warn("second signal: interrupting running work")
 			}
 		}
 	}
 }
 
+// start returns once the process is up, or the stop has been triggered.
 func (r *run) start() {
+	began := time.Now()
+	starting, cancel := context.WithTimeoutCause(r.running, r.config.StartTimeout, fmt.Errorf("the start outlasted its StartTimeout of %v", r.config.StartTimeout))
+	defer cancel()
+	step := func(phase string, do func()) {
+		if r.running.Err() == nil && starting.Err() != nil {
+			r.fail("lifecycle", context.Cause(starting))
+		}
+		if r.running.Err() == nil {
+			r.phase.Store(&phase)
+			do()
+		}
+	}
+	step("checks", func() { r.runChecks(starting) })
 	for _, c := range r.app.components {
-		if r.running.Err() != nil {
-			return
+		step("components", func() { r.startComponent(starting, c) })
+	}
+	for _, s := range r.app.servers {
+		step("servers", func() { r.startComponent(starting, s) })
+	}
+	step("register", func() {
+		r.wasReady.Store(true)
+		r.register(starting)
+	})
+	step("", func() {
+		r.up.Store(true)
+		r.logger.Info("started", "took", time.Since(began))
+	})
+}
+
+func (r *run) startComponent(starting context.Context, c Component) {
+	result := guard.Go(func() error { return c.Start(starting, func(err error) { r.fail(c.Name(), err) }) })
+	err := await(starting, result)
+	if starting.Err() != nil && r.running.Err() == nil {
+		r.fail(c.Name(), context.Cause(starting))
+	}
+	if errors.Is(err, errLeftBehind) {
+		// Those already started still need the rest of the budget.
+		limit, cancel := context.WithTimeout(context.Background(), r.times.reserve)
+		defer cancel()
+		if err = await(limit, result); errors.Is(err, errLeftBehind) {
+			go stopLate(c, result)
 		}
-		fail := func(err error) {
-			r.record(fmt.Errorf("%s: %w", c.Name(), err))
-			r.trigger("failure of " + c.Name())
-		}
-		result := guard.Go(func() error { return c.Start(r.running, fail) })
-		var err error
-		select {
-		case err = <-result:
-		case <-r.running.Done():
-			// Those already started still need the rest of the budget.
-			limit, cancel := context.WithTimeout(context.Background(), r.times.reserve)
-			err = await(limit, result)
-			cancel()
-			if errors.Is(err, errLeftBehind) {
-				go stopLate(c, result)
-			}
-		}
-		switch {
-		case err == nil:
-			r.started = append(r.started, c)
-		case r.running.Err() == nil || !errors.Is(err, context.Canceled):
-			fail(err)
-		}
+	}
+	switch {
+	case err == nil:
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.started = append(r.started, c)
+	case starting.Err() == nil || !errors.Is(err, starting.Err()) && !errors.Is(err, context.Cause(starting)):
+		r.fail(c.Name(), err)
 	}
 }
 
@@ -120,69 +177,6 @@ func stopLate(c Component, started <-chan error) {
 		budget, release := NewBudget(minBudget)
 		defer release()
 		_, _ = c.Stop(budget) // Run has already reported the failed start
-	}
-}
-
-func (r *run) stop() (Report, error) {
-	phase := func(name string, do func()) {
-		began := time.Now()
-		do()
-		r.report.Phases = append(r.report.Phases, Phase{name, time.Since(began)})
-	}
-	var first, flushers []Component
-	for _, c := range r.started {
-		if _, flushes := c.(Flusher); flushes {
-			flushers = append(flushers, c)
-		} else {
-			first = append(first, c)
-		}
-	}
-	phase("components", func() { r.stopComponents(first, r.times.budget(), componentsEnd) })
-	phase("executors", func() { r.callHooks(r.app.executors, componentsEnd, executorsEnd) })
-	phase("release", func() { r.stopComponents(flushers, r.times.flusherBudget(), releaseEnd) })
-	phase("close", func() { r.callHooks(r.app.resources, releaseEnd, closeEnd) })
-	r.report.Duration = time.Since(r.report.Began)
-
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.report, errors.Join(r.errs...)
-}
-
-// stopComponents stops them all at once, and gives up on them at the given fraction of the reserve.
-func (r *run) stopComponents(components []Component, budget Budget, end float64) {
-	results := make([]<-chan error, len(components))
-	summaries := make([]chan Summary, len(components))
-	for i, c := range components {
-		summaries[i] = make(chan Summary, 1)
-		results[i] = guard.Go(func() error {
-			s, err := c.Stop(budget)
-			summaries[i] <- s
-			return err
-		})
-	}
-	limit := r.times.until(end)
-	for i, c := range components {
-		err := await(limit, results[i])
-		var s Summary
-		select {
-		case s = <-summaries[i]:
-		default:
-		}
-		s.Name = c.Name()
-		r.report.Components = append(r.report.Components, s)
-		r.record(s.err(err))
-		s.log(r.app.logger)
-	}
-}
-
-// callHooks calls hooks in reverse order. Each may use all the time that is
-// left, except for an equal slice of the phase's reserve for each that follows.
-func (r *run) callHooks(hooks []hook, from, to float64) {
-	for i, h := range slices.Backward(hooks) {
-		limit := r.times.until(to - (to-from)*float64(i)/float64(len(hooks)))
-		if err := await(limit, guard.Go(func() error { return h.call(limit) })); err != nil {
-			r.record(fmt.Errorf("%s: %w: %w", h.name, ErrUnclean, err))
-		}
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/lock"
 )
 
@@ -61,7 +62,7 @@ var (
 	// ErrTimeout means that the attempt outlasted [Job.Timeout]. An error then counts as a failure.
 	ErrTimeout = errors.New("scheduler: attempt timed out")
 	// ErrDrainDeadline means that a stop could wait no longer. After an error, the run is taken over.
-	ErrDrainDeadline = errors.New("scheduler: drain deadline reached")
+	ErrDrainDeadline = lifecycle.ErrDrainDeadline
 )
 
 // Run is one attempt at a tick.

@@ -199,6 +199,7 @@ func (m *Member) serve(topic string, assign func(consumer.Assignment) *consumer.
 			m.revoke(id, o)
 		default:
 			const fetchSize = 64
+			o.claim.Fetched(int64(len(log)), nil)
 			for o.next < int64(len(log)) && o.claim.Room() > 0 {
 				o.next = o.claim.Deliver(log[o.next:min(o.next+fetchSize, int64(len(log)))])
 			}

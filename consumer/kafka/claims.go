@@ -24,6 +24,7 @@ type partition struct {
 	epoch    int32
 	minFetch int
 	fullAt   time.Time // when its window filled; zero while it has room
+	askedAt  time.Time
 	retry    retrier
 	retryAt  time.Time
 }

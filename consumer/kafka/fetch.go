@@ -37,6 +37,7 @@ func (f *fetcher) failed(p *partition, err error) {
 	if report && f.session.ctx.Err() == nil {
 		f.session.logger.Warn("cannot fetch; retrying", "topic", p.id.topic, "partition", p.id.partition, "error", err)
 	}
+	p.claim.Fetched(0, err)
 	p.retryAt = time.Now().Add(delay)
 	f.add(p)
 }
@@ -130,7 +131,7 @@ func (s *source) run() {
 
 		request, asked := s.request(partitions)
 		if len(asked) == 0 {
-			s.wake.wait(ctx, time.Hour)
+			s.wake.wait(ctx, peekInterval)
 			continue
 		}
 		response, err := call(ctx, s.link, s.addr, (*sarama.Broker).Fetch, request)
@@ -156,7 +157,10 @@ func (s *source) run() {
 	}
 }
 
-// request asks for the partitions that have room, and returns the bytes asked of each.
+// peekInterval is how often a partition without room is asked for its end alone.
+const peekInterval = 5 * time.Second
+
+// request asks for the partitions that have room, and returns the bytes asked of each: zero for a peek.
 func (s *source) request(partitions []*partition) (*sarama.FetchRequest, map[*partition]int) {
 	config := s.session.config.Consumer
 	request := &sarama.FetchRequest{
@@ -173,9 +177,13 @@ func (s *source) request(partitions []*partition) (*sarama.FetchRequest, map[*pa
 				p.fullAt = time.Now()
 			}
 			request.MaxWaitTime = min(request.MaxWaitTime, 1+int32(min(time.Since(p.fullAt), time.Minute).Milliseconds()/2))
+			if time.Since(p.askedAt) >= peekInterval {
+				asked[p], p.askedAt = 0, time.Now()
+				request.AddBlock(p.id.topic, p.id.partition, p.offset, 1, p.epoch)
+			}
 			continue
 		}
-		p.fullAt = time.Time{}
+		p.fullAt, p.askedAt = time.Time{}, time.Now()
 		asked[p] = max(min(room, int(config.Fetch.Default)), p.minFetch, 1024)
 		request.AddBlock(p.id.topic, p.id.partition, p.offset, int32(asked[p]), p.epoch)
 	}
@@ -193,6 +201,9 @@ func (s *source) deliver(p *partition, block *sarama.FetchResponseBlock, asked i
 	end := block.HighWaterMarkOffset
 	if config.IsolationLevel == sarama.ReadCommitted {
 		end = block.LastStableOffset
+	}
+	if p.claim.Fetched(end, nil); asked == 0 {
+		return nil
 	}
 	messages, next := s.decoder.decode(p.id, block, p.offset)
 	if len(messages) > 0 {

@@ -53,7 +53,7 @@ type Broker struct {
 
 var validName = regexp.MustCompile(`^[%|a-zA-Z0-9_-]+$`)
 
-func (b Broker) check() error {
+func (b Broker) mistakes() error {
 	var errs []error
 	require := func(ok bool, format string, args ...any) {
 		if !ok {

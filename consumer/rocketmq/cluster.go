@@ -123,3 +123,11 @@ func (c *cluster) pull(ctx context.Context, p remoting.Pull) (pulled remoting.Pu
 	})
 	return pulled, err
 }
+
+func (c *cluster) end(ctx context.Context, q remoting.Queue) (end int64, err error) {
+	err = c.onMaster(ctx, q, func(addr string) (err error) {
+		end, err = c.End(ctx, addr, q)
+		return err
+	})
+	return end, err
+}

@@ -36,15 +36,11 @@ const (
 // NewPublisher connects a publisher. ctx bounds only this call. Register the
 // result as a resource of the app, so that it closes after the handlers that use it.
 func (b Broker) NewPublisher(ctx context.Context) (*Publisher, error) {
-	if err := b.check(); err != nil {
+	c, err := b.connect(ctx)
+	if err != nil {
 		return nil, err
 	}
-	p := &Publisher{broker: b, cluster: newCluster(b)}
-	if _, err := p.cluster.ask(ctx, "TBW102"); err != nil && !errors.Is(err, errNoTopic) {
-		p.cluster.Close()
-		return nil, fmt.Errorf("rocketmq: %w", err)
-	}
-	return p, nil
+	return &Publisher{broker: b, cluster: c}, nil
 }
 
 // Publish implements [consumer.Publisher]. Each key's messages go one after another, and different keys side by side.

@@ -44,6 +44,7 @@ func (h *hold) feed(offset int64, stored bool) {
 		default:
 			offset, err = f.deliver(ctx, result.Messages, max(offset, result.Next))
 		}
+		f.report(result.End, err)
 		if err == nil {
 			failures = 0
 			continue
@@ -69,9 +70,17 @@ func (f *feeder) awaitRoom(ctx context.Context) bool {
 		select {
 		case <-f.room:
 		case <-ctx.Done():
+		case <-time.After(5 * time.Second):
+			f.report(f.cluster.end(ctx, f.id))
 		}
 	}
 	return ctx.Err() == nil
+}
+
+func (f *feeder) report(end int64, err error) {
+	if f.current != nil {
+		f.current.Fetched(end, err)
+	}
 }
 
 // deliver returns the offset to pull next: end, or after an error that of the first message not delivered.

@@ -50,7 +50,7 @@ var _ consumer.Requeuer = (*session)(nil)
 
 // Connect implements [consumer.Broker].
 func (b Broker) Connect(ctx context.Context, subscription consumer.Subscription) (consumer.Session, error) {
-	if err := b.check(); err != nil {
+	if err := b.mistakes(); err != nil {
 		return nil, err
 	}
 	s := &session{

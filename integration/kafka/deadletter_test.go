@@ -154,7 +154,7 @@ func TestUnconfirmedDeadLetterHoldsItsOffset(t *testing.T) {
 			f.fill(0, 7)
 			done.await(t, 6)
 			m.awaitStatus("the blockage", func(s consumer.PartitionStatus) bool {
-				return s.Committed == 5 && s.DeadLettering == 1 && (fault == "delayed" || errors.Is(s.Err, sarama.ErrTopicAuthorizationFailed))
+				return s.Committed == 5 && s.Writing == 1 && (fault == "delayed" || errors.Is(s.Err, sarama.ErrTopicAuthorizationFailed))
 			})
 			wantError(t, m.stop(), "interrupted "+f.name+"/0@5")
 			wantEqual(t, "the committed offset", f.committed(), 5)

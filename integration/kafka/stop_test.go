@@ -81,7 +81,7 @@ func TestFullWindowPausesOnlyItsPartition(t *testing.T) {
 			return done.handle(ctx, m)
 		},
 	})
-	m.awaitLog(`partition paused`)
+	m.awaitLog(`partition blocked`)
 	paused := m.awaitStatus("the pause", func(s consumer.PartitionStatus) bool { return s.Partition == 0 && s.Blocked != nil })
 	wantEqual(t, "the blocking key", string(paused.Blocked.Key), "stuck")
 	m.awaitLog("stuck")

@@ -14,6 +14,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/lock"
 )
 
@@ -26,6 +27,11 @@ var _ lock.Store = (*Store)(nil)
 
 // New returns a store on the client, which the caller keeps and closes after the last lease.
 func New(client redis.UniversalClient) *Store { return &Store{client} }
+
+// Check returns a required check that Redis answers.
+func Check(name string, client redis.UniversalClient) lifecycle.Check {
+	return lifecycle.Check{Name: name, Stage: lifecycle.StageCache, Run: func(ctx context.Context) error { return client.Ping(ctx).Err() }}
+}
 
 // HeedsDeadlines reports whether the client has ContextTimeoutEnabled; see [lock.Store].
 func (s *Store) HeedsDeadlines() bool {

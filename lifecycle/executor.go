@@ -1,0 +1,74 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"github.com/lastcall/lastcall/internal/guard"
+	"github.com/lastcall/lastcall/internal/safetext"
+)
+
+// ErrStopped is the error of [Executor.Go] once the executor's own phase of the stop has begun.
+var ErrStopped = errors.New("lifecycle: the executor has stopped")
+
+// Executor runs background tasks, a bounded number at once. It takes them until
+// all handlers, jobs and requests have ended, and the stop then waits for them.
+// They live in memory only: what must survive SIGKILL belongs in the outbox.
+type Executor struct {
+	name   string
+	logger *slog.Logger
+	slots  chan struct{}
+	tasks  *inFlight
+	// door is held while a task is let in, and by the stop while it closes.
+	door   sync.RWMutex
+	closed bool
+}
+
+// NewExecutor adds an executor that runs at most size tasks at once. It panics unless size is positive.
+// It stops in its turn among those of [App.Executor].
+func (a *App) NewExecutor(name string, size int) *Executor {
+	if size < 1 {
+		panic(fmt.Sprintf("lifecycle: executor %q has size %d; it must be positive", name, size))
+	}
+	e := &Executor{name: "executor " + name, logger: a.logger, slots: make(chan struct{}, size), tasks: newInFlight()}
+	a.wire(func() { a.executors = append(a.executors, hook{name: e.name, executor: e}) })
+	return e
+}
+
+// Go starts task, and waits for room while the executor is full. ctx bounds only
+// that wait. The task's context has ctx's values, and is cancelled only by the
+// drain deadline. Its error or panic is logged.
+func (e *Executor) Go(ctx context.Context, task func(context.Context) error) error {
+	select {
+	case e.slots <- struct{}{}:
+	case <-e.tasks.draining:
+		return ErrStopped
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	e.door.RLock()
+	defer e.door.RUnlock()
+	if e.closed {
+		<-e.slots
+		return ErrStopped
+	}
+	ctx, end := e.tasks.begin(context.WithoutCancel(ctx))
+	go func() {
+		defer func() { <-e.slots }()
+		defer end()
+		if err := guard.Call(func() error { return task(ctx) }); err != nil && ctx.Err() == nil {
+			e.logger.Error("task failed", "component", e.name, "error", safetext.Error(err, maxErrorText), guard.Stack(err))
+		}
+	}()
+	return nil
+}
+
+func (e *Executor) stop(work, settle context.Context) Summary {
+	e.door.Lock()
+	e.closed = true
+	e.door.Unlock()
+	return e.tasks.drain("task", settle, func() { e.tasks.await(work) }, func() {})
+}
