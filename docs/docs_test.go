@@ -32,7 +32,7 @@ func squeeze(code string) string { return strings.Join(strings.Fields(code), " "
 // Each Go block is an excerpt of an example, so it compiles whenever they do.
 func TestGoBlocksComeFromTheExamples(t *testing.T) {
 	var examples strings.Builder
-	for _, code := range read(t, "../examples/*/*.go", "../*/example_test.go") {
+	for _, code := range read(t, "../examples/*/*.go", "../*/example_test.go", "../*/*/example_test.go") {
 		examples.WriteString(squeeze(code))
 	}
 	block := regexp.MustCompile("(?s)```go\r?\n(.*?)```")
