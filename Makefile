@@ -1,7 +1,10 @@
-MODULES := . $(patsubst %/go.mod,%,$(wildcard */go.mod))
+MODULES := . $(patsubst %/go.mod,%,$(wildcard */go.mod registry/*/go.mod))
 
 LINTER_VERSION := v2.15.0
 LINTER := $(CURDIR)/bin/$(LINTER_VERSION)/golangci-lint
+
+RNACOS_VERSION := 0.8.8
+RNACOS := $(CURDIR)/bin/rnacos-$(RNACOS_VERSION)/bin/rnacos
 
 # Long enough for LASTCALL_FULL=1.
 TIMEOUT ?= 60m
@@ -10,7 +13,7 @@ TIMEOUT ?= 60m
 # -l keeps the standard library from being inlined into that code, where it would raise false alarms.
 RACE := -race -gcflags='github.com/apache/rocketmq-client-go/v2/...=-race=false -l'
 
-.PHONY: help test test-unit test-integration lint bench
+.PHONY: help test test-unit test-integration test-nacos lint bench
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-18s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -19,15 +22,21 @@ test: test-unit test-integration ## Run all tests. LASTCALL_FULL=1 runs the acce
 
 test-unit: ## Run the tests that need no server.
 	go test $(RACE) ./...
+	go -C registry/nacos test -race ./...
 
 # One package at a time, because each starts its own servers.
-test-integration: ## Run the tests on real servers, setting up a Docker engine if none answers.
+test-integration: bin/eureka.tar ## Run the tests on real servers, setting up a Docker engine if none answers.
 	scripts/with-engine go -C integration test $(RACE) -p 1 -timeout $(TIMEOUT) ./...
+
+# Not part of `make test`, because r-nacos takes minutes to build.
+test-nacos: $(if $(LASTCALL_NACOS),,$(RNACOS)) ## Run the Nacos tests on r-nacos, or on the server at LASTCALL_NACOS=HOST:PORT.
+	go -C registry/nacos test -c -tags nacos -o "$(CURDIR)/bin/nacos.test"
+	LASTCALL_RNACOS="$(RNACOS)" $(if $(LASTCALL_NACOS),,scripts/with-engine) bin/nacos.test -test.v -test.timeout 5m
 
 lint: $(LINTER) ## Run go vet and golangci-lint on every module.
 	@status=0; for module in $(MODULES); do \
 		echo "lint $$module"; \
-		(cd $$module && go vet ./... && "$(LINTER)" run ./...) || status=1; \
+		(cd $$module && go vet -tags nacos ./... && "$(LINTER)" run --build-tags nacos ./...) || status=1; \
 	done; exit $$status
 
 bench: ## Run the benchmarks on real servers, with the flags in ARGS.
@@ -36,3 +45,17 @@ bench: ## Run the benchmarks on real servers, with the flags in ARGS.
 
 $(LINTER):
 	GOBIN="$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)
+
+$(RNACOS):
+	CARGO_PROFILE_DEV_DEBUG=0 cargo install --debug --locked rnacos --version $(RNACOS_VERSION) --root "$(dir $(@D))"
+
+# Eureka has no official image, so the tests bring its jars. Maven fetches them: the machine's,
+# which scripts/with-engine installs along with a private engine, or else the official image's.
+FETCH_JARS := d=$$(mktemp -d); trap "rm -rf $$d" EXIT; cd $$d; cat >pom.xml; \
+	mvn --batch-mode --quiet dependency:copy-dependencies -DincludeScope=runtime -DoutputDirectory=lib >&2; tar cf - lib
+
+bin/eureka.tar: integration/registry/pom.xml
+	@mkdir -p bin
+	command -v mvn >/dev/null || scripts/with-engine true
+	$$(command -v mvn >/dev/null || echo docker run --rm -i maven:3.9-eclipse-temurin-17) sh -ec '$(FETCH_JARS)' <$< >$@.part
+	mv $@.part $@
