@@ -25,7 +25,7 @@ type Check struct {
 	Stage Stage
 	// Need defaults to [Required].
 	Need Need
-	// Timeout bounds each run. Default: 10 s, or for a warm-up [Config.StartTimeout].
+	// Timeout bounds each run. Default: 10 s, or [Config.StartTimeout] for a warm-up that is not [Degradable].
 	Timeout time.Duration
 	// Readiness makes the process unready while the check fails. When all
 	// replicas share the dependency, its outage then takes them all out of service.
@@ -111,7 +111,7 @@ func (r *run) runChecks(starting context.Context) {
 
 func (r *run) keepChecking(c *checker, first chan<- error) {
 	timeout := cmp.Or(c.Timeout, 10*time.Second)
-	if c.Stage == StageWarmUp {
+	if c.Stage == StageWarmUp && c.Need != Degradable { // which must leave time for the rest of the start
 		timeout = cmp.Or(c.Timeout, r.config.StartTimeout)
 	}
 	for runs := 0; ; runs++ {

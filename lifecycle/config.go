@@ -18,12 +18,12 @@ type Config struct {
 	// declared. [NoPreStop] gives the stop the whole grace.
 	PreStop time.Duration
 	// Withdraw is how long servers go on serving after readiness has failed, so
-	// that routers can forget the instance. Default: 5 s less a declared PreStop,
-	// or the longest [Registrar.Staleness] if that is more. It is zero without a
-	// [Server] or a [Registrar], and with [NoWithdraw].
+	// that routers can forget the instance. Default: 5 s, less a declared PreStop
+	// if a signal began the stop, or the longest [Registrar.Staleness] if that is more.
+	// It is zero without a [Server] or a [Registrar], and with [NoWithdraw].
 	Withdraw time.Duration
 	// Drain is how long the slowest handler, job or request takes. It limits
-	// nothing, but the start is refused unless the budget has room for it. Default: 1 s after a withdraw delay.
+	// nothing, but the start is refused unless the budget has room for it. Default: 1 s if there is a withdraw delay.
 	Drain time.Duration
 	// StartTimeout bounds the whole start: checks, components and registration. Default: 1 minute.
 	StartTimeout time.Duration

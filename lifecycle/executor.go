@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"github.com/lastcall/lastcall/internal/guard"
 	"github.com/lastcall/lastcall/internal/safetext"
@@ -23,8 +24,9 @@ type Executor struct {
 	slots  chan struct{}
 	tasks  *inFlight
 	// door is held while a task is let in, and by the stop while it closes.
-	door   sync.RWMutex
-	closed bool
+	door    sync.RWMutex
+	closed  bool
+	refused atomic.Int64
 }
 
 // NewExecutor adds an executor that runs at most size tasks at once. It panics unless size is positive.
@@ -42,18 +44,14 @@ func (a *App) NewExecutor(name string, size int) *Executor {
 // that wait. The task's context has ctx's values, and is cancelled only by the
 // drain deadline. Its error or panic is logged.
 func (e *Executor) Go(ctx context.Context, task func(context.Context) error) error {
-	select {
-	case e.slots <- struct{}{}:
-	case <-e.tasks.draining:
-		return ErrStopped
-	case <-ctx.Done():
-		return context.Cause(ctx)
+	if err := e.takeSlot(ctx); err != nil {
+		return err
 	}
 	e.door.RLock()
 	defer e.door.RUnlock()
 	if e.closed {
 		<-e.slots
-		return ErrStopped
+		return e.refuse()
 	}
 	ctx, end := e.tasks.begin(context.WithoutCancel(ctx))
 	go func() {
@@ -66,9 +64,33 @@ func (e *Executor) Go(ctx context.Context, task func(context.Context) error) err
 	return nil
 }
 
+func (e *Executor) takeSlot(ctx context.Context) error {
+	select {
+	case e.slots <- struct{}{}: // without a wait, so ctx has no say
+		return nil
+	default:
+	}
+	select {
+	case e.slots <- struct{}{}:
+		return nil
+	case <-e.tasks.draining:
+		return e.refuse()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// refuse notes a task that came too late. Its caller may be another task, whose error nobody sees.
+func (e *Executor) refuse() error {
+	e.refused.Add(1)
+	return ErrStopped
+}
+
 func (e *Executor) stop(work, settle context.Context) Summary {
 	e.door.Lock()
 	e.closed = true
 	e.door.Unlock()
-	return e.tasks.drain("task", settle, func() { e.tasks.await(work) }, func() {})
+	summary := e.tasks.drain("task", settle, func() { e.tasks.await(work) }, func() {})
+	summary.Interrupted = append(summary.Interrupted, pieces("refused task", int(e.refused.Load()))...)
+	return summary
 }

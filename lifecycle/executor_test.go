@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -58,6 +59,27 @@ func TestExecutorCountsWhatItInterrupts(t *testing.T) {
 		const want = `executor mail: unclean stop: interrupted "task" ×2; abandoned "task"`
 		if err := r.begin(t)(); err == nil || err.Error() != want || r.Report().Duration >= 20*time.Second {
 			t.Errorf("got %v after %v", err, r.Report().Duration)
+		}
+	})
+}
+
+func TestExecutorWithRoomIgnoresAnEndedContextAndReportsLateTasks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(Config{})
+		tasks := r.NewExecutor("mail", 100)
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		for range 50 {
+			if err := tasks.Go(ended, pass); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if err := tasks.Go(ended, func(ctx context.Context) error { <-Draining(ctx); return tasks.Go(ctx, pass) }); err != nil {
+			t.Fatal(err)
+		}
+		r.signalAfter(time.Second)
+		if err := r.begin(t)(); !errors.Is(err, ErrUnclean) || !strings.Contains(err.Error(), "refused task") {
+			t.Errorf("got %v", err)
 		}
 	})
 }

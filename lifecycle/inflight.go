@@ -90,13 +90,13 @@ func (f *inFlight) drain(kind string, settle context.Context, finish, interrupt 
 	_, before := f.read()
 	close(f.draining)
 	finish()
-	left, closed := f.read()
+	left, ended := f.read()
 	f.cut(ErrDrainDeadline)
 	interrupt()
 	f.await(settle)
 	abandoned, _ := f.read()
 	return Summary{
-		Finished: closed - before, Committed: true,
+		Finished: ended - before, Committed: true,
 		Interrupted: pieces(kind, left-abandoned), Abandoned: pieces(kind, abandoned),
 	}
 }

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/lastcall/lastcall/internal/guard"
@@ -25,15 +26,15 @@ type Registrar interface {
 // deregisterTimeout is all that a registry that hangs can add to a stop.
 const deregisterTimeout = 2 * time.Second
 
-// withdrawDelay applies the default of [Config.Withdraw].
-func (a *App) withdrawDelay() (delay time.Duration) {
+// withdrawDelay applies the default of [Config.Withdraw], for a stop that follows a preStop sleep of the given length.
+func (a *App) withdrawDelay(slept time.Duration) (delay time.Duration) {
 	switch {
 	case len(a.servers) == 0 && len(a.registrars) == 0:
 		return 0
 	case a.config.Withdraw != 0:
 		return max(a.config.Withdraw, 0)
 	}
-	delay = max(routerDelay-max(a.config.PreStop, 0), 0)
+	delay = max(routerDelay-max(slept, 0), 0)
 	for _, registrar := range a.registrars {
 		delay = max(delay, registrar.Staleness())
 	}
@@ -44,6 +45,10 @@ func (r *run) register(starting context.Context) {
 	for _, registrar := range r.app.registrars {
 		if starting.Err() != nil {
 			return
+		}
+		if r.withdrawDelay < registrar.Staleness() {
+			r.logger.Warn("Withdraw is shorter than the registry's readers keep their list: requests will fail at each stop",
+				"registry", registrar.Name(), "withdraw", r.withdrawDelay, "staleness", registrar.Staleness())
 		}
 		returned := make(chan struct{})
 		r.registered = append(r.registered, registration{registrar, returned})
@@ -73,7 +78,7 @@ func (r *run) withdraw(work context.Context) {
 			return registration.Deregister(limit)
 		})
 	}
-	from := r.report.Began
+	from := r.report.Began // a registry that hangs has already spent some of the delay
 	for i, registration := range r.registered {
 		if err := await(limit, results[i]); err != nil {
 			r.record(fmt.Errorf("%s: %w: did not deregister: %w", registration.Name(), ErrUnclean, err))
@@ -81,7 +86,13 @@ func (r *run) withdraw(work context.Context) {
 			from = time.Now()
 		}
 	}
-	if r.wasReady.Load() {
-		wait.Sleep(work, time.Until(from.Add(r.withdrawDelay)))
+	if !r.wasReady.Load() {
+		return
 	}
+	// Only a signal follows the preStop sleep. A context may be one from signal.NotifyContext.
+	delay := r.app.withdrawDelay(0)
+	if trigger := r.report.Trigger; trigger == "context" || strings.HasPrefix(trigger, "signal") {
+		delay = r.withdrawDelay
+	}
+	wait.Sleep(work, time.Until(from.Add(delay)))
 }

@@ -43,7 +43,7 @@ type run struct {
 // newRun returns a run, with a short budget, for a bad configuration too: what is registered must still close.
 func newRun(a *App) (*run, error) {
 	slices.SortStableFunc(a.checks, func(a, b *checker) int { return int(a.Stage - b.Stage) })
-	r := &run{app: a, logger: a.logger, total: maxReserve, withdrawDelay: a.withdrawDelay(), over: make(chan struct{})}
+	r := &run{app: a, logger: a.logger, total: maxReserve, withdrawDelay: a.withdrawDelay(a.config.PreStop), over: make(chan struct{})}
 	r.running, r.endRunning = context.WithCancel(context.Background())
 	r.phase.Store(new(""))
 

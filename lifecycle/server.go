@@ -18,31 +18,30 @@ import (
 // listener, tells running requests through [Draining], and waits for them and
 // for every connection, hijacked ones too. At the drain deadline it cuts them off.
 type Server struct {
-	name, addr string
-	serve      func(net.Listener) error
-	shutdown   func(context.Context)
+	protocol string
+	addr     func() string
+	prepare  func() error
+	serve    func(net.Listener) error
+	shutdown func(context.Context)
 
 	requests     *inFlight
 	listener     atomic.Pointer[listener]
-	withdrawing  atomic.Bool
+	withdrawing  chan struct{}
 	stopping     atomic.Bool
 	firstRequest sync.Once
 	onFirst      func()
 }
 
 // HTTP returns the component of a server, whose Handler it wraps at the start.
-// It listens on the server's Addr, with TLS if TLSConfig is set.
+// It listens on the server's Addr, with TLS if TLSConfig is set by then.
 func HTTP(server *http.Server) *Server {
-	addr, secure := cmp.Or(server.Addr, ":http"), server.TLSConfig != nil
-	if secure {
-		addr = cmp.Or(server.Addr, ":https")
-	}
 	var s *Server
-	s = NewServer("http", addr, func(l net.Listener) error {
+	var secure bool
+	s = NewServer("http", "", func(l net.Listener) error {
 		next := cmp.Or(server.Handler, http.Handler(http.DefaultServeMux))
 		server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			// Clients then leave on their own. Closing an idle connection could cross their next request.
-			if s.withdrawing.Load() && r.Header.Get("Upgrade") == "" {
+			if closed(s.withdrawing) && r.Header.Get("Upgrade") == "" {
 				w.Header().Set("Connection", "close")
 			}
 			ctx, end := s.Track(r.Context())
@@ -54,15 +53,42 @@ func HTTP(server *http.Server) *Server {
 		}
 		return server.Serve(l)
 	}, func(ctx context.Context) { _ = server.Shutdown(ctx) })
+	s.addr = func() string { return cmp.Or(server.Addr, ":http") }
+	s.prepare = func() error {
+		config := server.TLSConfig
+		secure = config != nil
+		switch {
+		case secure && server.Addr == "":
+			return errors.New("it has a TLSConfig but no Addr")
+		case secure && len(config.Certificates) == 0 && config.GetCertificate == nil && config.GetConfigForClient == nil:
+			return errors.New("its TLSConfig has no certificate")
+		}
+		return nil
+	}
 	return s
+}
+
+func closed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
 }
 
 // NewServer adapts a server of another protocol, as package grpcserver does.
 // serve runs until shutdown is called, and calls [Server.Track] for each request.
 // shutdown must close idle connections, and the others as they become idle.
 func NewServer(protocol, addr string, serve func(net.Listener) error, shutdown func(context.Context)) *Server {
-	return &Server{name: protocol + " server " + addr, addr: addr, serve: serve, shutdown: shutdown, requests: newInFlight(), onFirst: func() {}}
+	return &Server{
+		protocol: protocol, addr: func() string { return addr }, prepare: func() error { return nil }, serve: serve, shutdown: shutdown,
+		requests: newInFlight(), withdrawing: make(chan struct{}), onFirst: func() {},
+	}
 }
+
+// Withdrawing is closed when the stop begins, and so before the withdraw delay.
+func (s *Server) Withdrawing() <-chan struct{} { return s.withdrawing }
 
 // Track counts a request until end is called, once. The context that it returns works with [Draining].
 func (s *Server) Track(ctx context.Context) (_ context.Context, end func()) {
@@ -79,7 +105,7 @@ func (s *Server) Addr() net.Addr {
 }
 
 // Name implements [Component].
-func (s *Server) Name() string { return s.name }
+func (s *Server) Name() string { return s.protocol + " server " + s.addr() }
 
 // Activity implements [Observable].
 func (s *Server) Activity() Activity {
@@ -92,7 +118,10 @@ func (s *Server) Start(ctx context.Context, fail func(error)) error {
 	if s.listener.Load() != nil {
 		return errors.New("already run; make another")
 	}
-	l, err := listen(ctx, s.addr)
+	if err := s.prepare(); err != nil {
+		return err
+	}
+	l, err := listen(ctx, s.addr())
 	if err != nil {
 		return err
 	}

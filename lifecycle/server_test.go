@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -51,7 +52,7 @@ func TestServerServesThroughTheWithdrawalAndFinishesItsRequests(t *testing.T) {
 			t.Fatalf("during the withdrawal: %q, %v", body, err)
 		}
 	}
-	r.current.times.hurry()
+	r.running().times.hurry()
 	_ = result() // what a hurried stop interrupts is another test's subject
 	if _, _, err := get(url); err == nil {
 		t.Error("the listener is still open")
@@ -126,7 +127,7 @@ func TestWhatOutlastsTheDrainIsCutOffAndCounted(t *testing.T) {
 		time.Sleep(time.Millisecond)
 	}
 	r.Stop()
-	r.current.times.hurry()
+	r.running().times.hurry()
 	if err := result(); !errors.Is(err, ErrUnclean) || !strings.Contains(err.Error(), `interrupted "request" ×2, "connection"`) {
 		t.Errorf("got %v", err)
 	}
@@ -150,4 +151,15 @@ func TestPortThatIsTakenFailsTheStart(t *testing.T) {
 		}
 		r.expect(t, "close db")
 	}
+}
+
+func TestTLSWithoutACertificateFailsBeforeRegistration(t *testing.T) {
+	r, server := newRig(Config{}), &http.Server{Addr: "127.0.0.1:0"}
+	r.Add(HTTP(server))
+	server.TLSConfig = new(tls.Config) // after the wiring
+	r.Register(registry{r, 0, pass, pass})
+	if err := r.begin(t)(); err == nil || !strings.Contains(err.Error(), "no certificate") {
+		t.Errorf("got %v", err)
+	}
+	r.expect(t)
 }

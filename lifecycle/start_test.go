@@ -57,13 +57,19 @@ func (r *rig) begin(t *testing.T) (result func() error) {
 	return func() error { <-done; return err }
 }
 
+func (r *rig) running() *run {
+	r.App.mu.Lock()
+	defer r.App.mu.Unlock()
+	return r.current
+}
+
 func (r *rig) ask(path string, change ...func(*http.Request)) int {
 	request, response := httptest.NewRequest(http.MethodGet, "http://127.0.0.1:8081"+path, nil), httptest.NewRecorder()
 	request.RemoteAddr = "127.0.0.1:5000"
 	for _, do := range change {
 		do(request)
 	}
-	r.current.probes().ServeHTTP(response, request)
+	r.running().probes().ServeHTTP(response, request)
 	return response.Code
 }
 
@@ -166,7 +172,7 @@ func TestStartThatHangsIsUnwoundOnceInReverse(t *testing.T) {
 			began, result := time.Now(), r.begin(t)
 			r.expectProbes(t, "503 200 503")
 			err := result()
-			if err == nil || strings.Contains(err.Error(), "StartTimeout") == signal || time.Since(began) > 30*time.Second || r.current.wasReady.Load() {
+			if err == nil || strings.Contains(err.Error(), "StartTimeout") == signal || time.Since(began) > 30*time.Second || r.running().wasReady.Load() {
 				t.Errorf("got %v after %v", err, time.Since(began))
 			}
 			r.expect(t, "stop b", "stop a")
@@ -265,5 +271,35 @@ func TestRegistryThatHangsOrFailsHoldsUpNothing(t *testing.T) {
 			t.Errorf("got %v after %v", err, r.Report().Duration)
 		}
 		r.expect(t, "register", "deregister", "stop consumer", "close db")
+	})
+}
+
+func TestStopThatFollowsNoSleepWaitsTheWholeWithdrawDelay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for trigger, want := range map[string]time.Duration{"signal": time.Second, "Stop": routerDelay} {
+			r := newRig(Config{PreStop: 4 * time.Second})
+			r.Register(registry{r, 0, pass, pass})
+			if trigger == "signal" {
+				r.signalAfter(time.Second)
+			} else {
+				time.AfterFunc(time.Second, r.Stop)
+			}
+			if err := r.begin(t)(); err != nil || r.Report().Duration != want {
+				t.Errorf("%s: got %v after %v", trigger, err, r.Report().Duration)
+			}
+		}
+	})
+}
+
+func TestDegradableWarmUpThatHangsLetsTheStartGoOn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(Config{})
+		r.Check(Check{Name: "prices", Need: Degradable, Run: func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }})
+		r.Add(part{rig: r, name: "consumer", stop: taking(0)})
+		r.signalAfter(2 * time.Minute)
+		if err := r.begin(t)(); err != nil {
+			t.Error(err)
+		}
+		r.expect(t, "stop consumer")
 	})
 }

@@ -64,7 +64,7 @@ func (r *run) stopComponents(components []Component, budget Budget, end float64,
 			defer close(stopped)
 			var waited []Phase
 			if server, serves := c.(*Server); serves {
-				server.withdrawing.Store(true)
+				close(server.withdrawing)
 				<-withdrawn
 				waited = []Phase{{"withdraw", time.Since(r.report.Began)}}
 			}

@@ -44,12 +44,15 @@ func (h *hold) feed(offset int64, stored bool) {
 		default:
 			offset, err = f.deliver(ctx, result.Messages, max(offset, result.Next))
 		}
+		if ctx.Err() != nil {
+			return
+		}
 		f.report(result.End, err)
 		if err == nil {
 			failures = 0
 			continue
 		}
-		if failures++; failures%30 == 3 && ctx.Err() == nil {
+		if failures++; failures%30 == 3 {
 			h.logger.Warn("cannot pull; retrying", "error", err)
 		}
 		wait.Sleep(ctx, wait.Backoff(20*time.Millisecond, time.Second, failures))

@@ -4,8 +4,7 @@ import (
 	"context"
 	"log"
 
-	"google.golang.org/grpc/health"
-	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/reflection"
 
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/lifecycle/grpcserver"
@@ -14,7 +13,7 @@ import (
 func ExampleNew() {
 	app := lifecycle.New(lifecycle.Config{})
 	server, component := grpcserver.New(":9090")
-	grpc_health_v1.RegisterHealthServer(server, health.NewServer())
+	reflection.Register(server) // and your own services
 	app.Add(component)
 	if err := app.Run(context.Background()); err != nil {
 		log.Fatal(err)

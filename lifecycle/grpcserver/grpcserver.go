@@ -3,6 +3,7 @@ package grpcserver
 
 import (
 	"context"
+	"net"
 
 	"google.golang.org/grpc"
 
@@ -12,6 +13,9 @@ import (
 // New returns a server to register services on, and its component, to add to an
 // app. Calls drain as [lifecycle.Server] says. A stream should end when
 // [lifecycle.Draining] of its context is closed.
+//
+// Unless one is registered, the server gets the standard health service,
+// which says NOT_SERVING once the stop has begun.
 func New(addr string, options ...grpc.ServerOption) (*grpc.Server, *lifecycle.Server) {
 	var component *lifecycle.Server
 	server := grpc.NewServer(append([]grpc.ServerOption{
@@ -26,7 +30,10 @@ func New(addr string, options ...grpc.ServerOption) (*grpc.Server, *lifecycle.Se
 			return next(service, tracked{stream, ctx})
 		}),
 	}, options...)...)
-	component = lifecycle.NewServer("grpc", addr, server.Serve, func(context.Context) { server.GracefulStop() })
+	component = lifecycle.NewServer("grpc", addr, func(l net.Listener) error {
+		defer serveHealth(server, component.Withdrawing())()
+		return server.Serve(l)
+	}, func(context.Context) { server.GracefulStop() })
 	return server, component
 }
 

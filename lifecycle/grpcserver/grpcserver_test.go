@@ -76,3 +76,39 @@ func TestStreamsAreToldAndStuckCallsAreCutOff(t *testing.T) {
 		t.Errorf("got %+v, %v", summary, err)
 	}
 }
+
+func TestHealthFollowsTheStopAndItsWatchDoesNotHoldIt(t *testing.T) {
+	app := lifecycle.New(lifecycle.Config{Withdraw: time.Second})
+	_, component := grpcserver.New("127.0.0.1:0")
+	up, result := make(announcer), make(chan error)
+	app.Add(component)
+	app.Register(up)
+	go func() { result <- app.Run(t.Context()) }()
+	<-up
+	conn, err := grpc.NewClient(component.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	stream, err := health.NewHealthClient(conn).Watch(t.Context(), &health.HealthCheckRequest{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{"SERVING", "NOT_SERVING"} {
+		if got, err := stream.Recv(); got.GetStatus().String() != want {
+			t.Errorf("got %v, %v; want %s", got, err, want)
+		}
+		app.Stop()
+	}
+	if err := <-result; err != nil {
+		t.Error(err)
+	}
+}
+
+// announcer is closed at the end of the start.
+type announcer chan struct{}
+
+func (announcer) Name() string                     { return "announcer" }
+func (a announcer) Register(context.Context) error { close(a); return nil }
+func (announcer) Deregister(context.Context) error { return nil }
+func (announcer) Staleness() time.Duration         { return 0 }
