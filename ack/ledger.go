@@ -10,9 +10,10 @@ import (
 type Position struct {
 	// Offset is the lowest unsettled offset, or the next to be delivered.
 	Offset int64
-	// Metadata says what is settled above Offset. It is ASCII, at most
-	// [MaxMetadata] bytes long, and empty when there is nothing to say.
+	// Metadata says what is settled above Offset. It is ASCII, and empty when there is nothing to say.
 	Metadata string
+	// Mark is a number, not negative, that the runtime uses to notice a crash. The ledger leaves it zero.
+	Mark int64
 }
 
 // Failure is the retry state of an unsettled message.

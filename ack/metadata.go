@@ -9,18 +9,37 @@ import (
 	"time"
 )
 
-// MaxMetadata is the longest metadata that a ledger writes: Kafka's default
+// MaxMetadata is the longest that [Position.Text] can be: Kafka's default
 // offset.metadata.max.bytes.
 const MaxMetadata = 4096
 
 // The format is described in docs/formats.md.
 const (
-	prefix = "lc1:"
-	// maxBody is what is left for base64 after the prefix, the longest offset and its colon.
-	maxBody = (MaxMetadata - len(prefix) - 20) / 4 * 3
+	prefix     = "lc1:"
+	markPrefix = "lcm1:"
+	// maxBody is what is left for base64 after the prefixes, and the longest mark and offset with their separators.
+	maxBody = (MaxMetadata - len(markPrefix) - 20 - len(prefix) - 20) / 4 * 3
 	// maxList leaves room in the body for its header and the 16 oldest failures.
 	maxList = 2760
 )
+
+// Text returns the metadata and the mark, for a broker that stores one text with an offset.
+func (p Position) Text() string {
+	if p.Mark == 0 {
+		return p.Metadata
+	}
+	return markPrefix + strconv.FormatInt(p.Mark, 10) + ";" + p.Metadata
+}
+
+// ParsePosition undoes [Position.Text]. Foreign text becomes metadata, which [Resume] ignores.
+func ParsePosition(offset int64, text string) Position {
+	rest, marked := strings.CutPrefix(text, markPrefix)
+	number, metadata, whole := strings.Cut(rest, ";")
+	if mark, err := strconv.ParseInt(number, 10, 64); marked && whole && err == nil && mark > 0 {
+		return Position{offset, metadata, mark}
+	}
+	return Position{Offset: offset, Metadata: text}
+}
 
 // snapshot is the part of a ledger that travels to the next owner.
 type snapshot struct {

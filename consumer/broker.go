@@ -34,12 +34,16 @@ type Subscription struct {
 	Group string
 	// Topics maps each topic to its dead-letter topic, or to "" for the adapter's default.
 	Topics map[string]string
-	Logger *slog.Logger
+	// DurableRetry lists those of them that have [Retry.Durable].
+	DurableRetry []string
+	Logger       *slog.Logger
 }
 
 // Session is one member of a group. The adapter decides who owns which
 // partition and moves bytes; everything else is the runtime's.
 type Session interface {
+	// System is the broker's name in telemetry, such as "kafka".
+	System() string
 	// Consume joins the group and calls assign for each partition that it
 	// gains, after the previous owner has let go. assign returns nil once the
 	// consumer is stopping. Consume outlasts outages. It returns nil after
@@ -60,18 +64,23 @@ type Session interface {
 // Requeuer is a [Session] whose broker can deliver a message again later. The
 // runtime uses it for nacked messages that have no order to keep.
 type Requeuer interface {
-	// Requeue returns nil only once the broker has confirmed its copy. After
-	// an error, such as [errors.ErrUnsupported], the message is retried in place.
-	Requeue(ctx context.Context, claim *Claim, offset int64, delay time.Duration) error
+	// Requeues reports whether it does so for the topic. It must be quick.
+	Requeues(topic string) bool
+	// Requeue returns nil only once the broker has confirmed its copy. m has headers by which
+	// the runtime itself keeps the delay and counts the attempts, for a broker that does neither.
+	// After an error, such as [errors.ErrUnsupported], the message is retried in place.
+	Requeue(ctx context.Context, claim *Claim, m Message, delay time.Duration) error
 }
 
 // Assignment is a partition that a member has gained.
 type Assignment struct {
 	Topic     string
 	Partition int32
+	// RetryOf is set for a partition of a retry topic, to the topic whose messages it has.
+	RetryOf string
 	// Position is the one that the broker has stored. Delivery starts at its offset.
 	Position ack.Position
-	// OffsetOnly says that the broker stores no metadata. A drain then also runs
+	// OffsetOnly says that the broker stores no metadata, only an offset and a mark. A drain then also runs
 	// the waiting messages below the highest that has started.
 	OffsetOnly bool
 	// Held reports whether the member's lease on the partition still runs. It

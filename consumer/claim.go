@@ -14,8 +14,8 @@ import (
 // Claim is the runtime's side of one assigned partition, for adapters. The
 // adapter feeds it with Deliver while it has Room, and ends it with Revoke or Lose.
 type Claim struct {
-	// A message's path reads down this file: Deliver, next (admit), settle.
-	// pool.go runs it in between, failure.go takes it when it fails, and
+	// A message's path reads down this file: Deliver, admit, settle. flow.go says
+	// when it may start, pool.go runs it, failure.go takes it when it fails, and
 	// commit.go stores the ledger.
 
 	consumer   *Consumer
@@ -52,9 +52,15 @@ type Claim struct {
 	typicalSize     int
 	highestSettled  int64
 	keyWaiters      int
-	gapsEnd         int64 // the highest offset that has started
+	gapsEnd         int64 // set when a drain begins
 	ledgerFull      bool
 	starved         bool // the adapter waits for Wake
+
+	escort escort
+	// These are the breaker's. Messages below vouchedEnd were admitted when it last closed.
+	admittedEnd, vouchedEnd int64
+	probeDue                bool
+	probes                  int
 
 	waiting   bool // for the handlers of this process's previous claim on the partition
 	scheduled bool // in the pool's rotation
@@ -104,7 +110,8 @@ func newClaim(consumer *Consumer, p *pool, a Assignment) *Claim {
 		typicalSize: 1024,
 	}
 	c.committed = c.ledger.Position()
-	c.work, c.endWork = context.WithCancelCause(drain.With(context.Background(), c.draining))
+	c.committed.Mark, c.escort.mark = a.Position.Mark, a.Position.Mark
+	c.work, c.endWork = context.WithCancelCause(drain.With(consumer.observer.Into(context.Background()), c.draining))
 	c.writes, c.endWrites = context.WithCancelCause(context.Background())
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -162,6 +169,9 @@ func (c *Claim) Deliver(messages []Message) (next int64) {
 		j := spareJobs.Get().(*job)
 		j.message, j.size = messages[i].Clone(), messages[i].size()
 		j.attempts, j.failures = j.message.Attempt, j.message.Attempt
+		if c.assignment.RetryOf != "" {
+			j.restore(c.assignment.RetryOf)
+		}
 		j.lane = c.laneOf(j.message.Key)
 		bytes += j.size
 		batch.push(j)
@@ -174,6 +184,11 @@ func (c *Claim) Deliver(messages []Message) (next int64) {
 		c.fetched.append(batch)
 		c.held += len(messages)
 		c.heldBytes += bytes
+		c.pool.counts.consumed += int64(len(messages))
+		if !c.escort.begun {
+			c.escort.begun = true
+			go c.accompany()
+		}
 		const framing = 16
 		c.typicalSize = bytes/len(messages) + framing
 		c.schedule()
@@ -222,17 +237,10 @@ func (c *Claim) schedule() {
 	}
 }
 
-// next returns the message to run now, if there is one.
-func (c *Claim) next() *job {
-	if !c.assignment.Held() || c.state == active && c.pool.paused {
-		return nil
-	}
+// admit returns a message whose turn has come, if there is one.
+func (c *Claim) admit() *job {
 	if !c.ready.empty() {
-		j := c.ready.pop()
-		if c.state == active {
-			c.gapsEnd = max(c.gapsEnd, j.message.Offset)
-		}
-		return j
+		return c.ready.pop()
 	}
 	for !c.fetched.empty() {
 		admission := ack.Full
@@ -247,6 +255,12 @@ func (c *Claim) next() *job {
 			c.discard(j)
 			continue
 		}
+		c.admittedEnd = j.message.Offset + 1
+		if j.note {
+			j.lane = 0
+			c.settle(j)
+			continue
+		}
 		if j.lane != 0 {
 			last := c.lanes[j.lane]
 			c.lanes[j.lane] = j
@@ -257,7 +271,6 @@ func (c *Claim) next() *job {
 			}
 		}
 		if c.due(j) {
-			c.gapsEnd = j.message.Offset
 			return j
 		}
 	}
@@ -265,11 +278,14 @@ func (c *Claim) next() *job {
 }
 
 // due reports whether the first message of a lane may run now. If an earlier
-// owner left it in back-off, it waits out the rest.
+// owner left it in back-off, or it is from a retry topic, it waits out the rest.
 func (c *Claim) due(j *job) bool {
 	inherited := c.ledger.Failure(j.message.Offset)
 	if inherited.NextTry.IsZero() {
-		return true
+		if j.dueMillis == 0 {
+			return true
+		}
+		inherited = ack.Failure{Attempts: j.attempts, NextTry: time.UnixMilli(j.dueMillis)}
 	}
 	j.attempts, j.failures, j.alone = inherited.Attempts, inherited.Attempts, true
 	c.backOff(j, time.Until(inherited.NextTry))
@@ -287,6 +303,12 @@ func (c *Claim) attemptContext() context.Context {
 		c.attempt = ctx
 	}
 	return c.attempt
+}
+
+func (c *Claim) succeed(j *job) {
+	c.pool.counts.outcomes[ack.Acked]++
+	c.pool.noteSuccess()
+	c.settle(j)
 }
 
 // settle records that a message is done, and lets the next of its lane run.

@@ -32,6 +32,9 @@ func (c *Consumer) tick(ctx context.Context) {
 		for _, claim := range c.currentClaims() {
 			claim.inspect()
 		}
+		for _, p := range c.pools {
+			c.inspectBreaker(p)
+		}
 		// One refusal is usual during a rebalance.
 		if err := c.commit(ctx); err == nil {
 			failures = 0
@@ -65,13 +68,14 @@ func (c *Claim) uncommitted() (ack.Position, bool) {
 	if c.assignment.OffsetOnly {
 		position.Metadata = ""
 	}
+	position.Mark = c.currentMark(position.Offset)
 	return position, position != c.committed || c.resend
 }
 
 // commit stores every position that has changed, and returns one of the
 // refusals, if any. Commits take turns, and each reads the ledgers in its turn,
 // so an older position is never sent after a newer one.
-func (c *Consumer) commit(ctx context.Context) (refusal error) {
+func (c *Consumer) commit(ctx context.Context) error {
 	select {
 	case c.commitTurn <- struct{}{}:
 		defer func() { <-c.commitTurn }()
@@ -89,6 +93,10 @@ func (c *Consumer) commit(ctx context.Context) (refusal error) {
 	if len(commits) == 0 {
 		return nil
 	}
+	return c.observer.commit(ctx, func() error { return c.store(ctx, commits) })
+}
+
+func (c *Consumer) store(ctx context.Context, commits []Commit) (refusal error) {
 	var bare []Commit
 	for i, err := range c.session.Commit(ctx, commits) {
 		commit := commits[i]
@@ -97,7 +105,7 @@ func (c *Consumer) commit(ctx context.Context) (refusal error) {
 			refusal = err
 		}
 		if errors.Is(err, ErrTooLarge) {
-			commit.Position.Metadata = ""
+			commit.Position = ack.Position{Offset: commit.Position.Offset}
 			bare = append(bare, commit)
 		}
 	}

@@ -39,6 +39,12 @@ type Topic struct {
 	// Timeout cancels an attempt's context, at most 2% late. Default: 1 minute.
 	Timeout time.Duration
 	Retry   Retry
+	// Rate is the most attempts that start each second in this process. Default: no limit.
+	Rate float64
+	// MaxOutage is how long the topic may wait out an outage. When 16 messages fail
+	// in a row, it only probes, and spends no attempts, until one succeeds or this has passed.
+	// Default: five times what a message's retries last, so about half an hour, and at least 30 s. [NoBreaker] never waits.
+	MaxOutage time.Duration
 	// DeadLetterTopic receives messages that failed for good. On Kafka the
 	// default is Name + ".dlq", and on RocketMQ the group's %DLQ% topic.
 	DeadLetterTopic string
@@ -48,6 +54,9 @@ type Topic struct {
 	OnOversizedDeadLetter Handler
 	Buffer                Buffer
 }
+
+// NoBreaker is the [Topic.MaxOutage] that lets every failure spend an attempt.
+const NoBreaker time.Duration = -1
 
 // Ordering says which messages of a partition must run one at a time, in order.
 type Ordering string
@@ -71,6 +80,18 @@ type Retry struct {
 	Backoff time.Duration
 	// MaxBackoff is where the doubling ends. Default: 1 minute, or Backoff if that is more.
 	MaxBackoff time.Duration
+	// Durable makes a nacked message wait in a retry topic, where it holds no memory
+	// and no offset. It needs [OrderNone]. RocketMQ retries all unordered messages in that way.
+	Durable bool
+}
+
+// span returns about how long a message's retries last, up to a week.
+func (r Retry) span() (total time.Duration) {
+	const week = 7 * 24 * time.Hour
+	for retry, delay := 1, min(r.Backoff, week); retry < min(r.Attempts, 10_000) && total < week; retry++ {
+		total, delay = total+delay, min(2*delay, r.MaxBackoff, week)
+	}
+	return total
 }
 
 // delay returns the wait after the given number of failures.
@@ -90,8 +111,8 @@ type Buffer struct {
 
 const maxConcurrency = 100_000
 
-// resolve returns the configuration with its defaults, or all its mistakes.
-func (c Config) resolve() (Config, error) {
+// Resolve returns the configuration with its defaults, or all its mistakes. [New] calls it.
+func (c Config) Resolve() (Config, error) {
 	c.StopTimeout = cmp.Or(c.StopTimeout, 20*time.Second)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.Topics = slices.Clone(c.Topics)
@@ -130,6 +151,9 @@ func (c Config) resolve() (Config, error) {
 		require(t.Retry.Attempts > 0, "topic %q: Retry.Attempts is %d; it must be at least 1", t.Name, t.Retry.Attempts)
 		require(t.Retry.Backoff > 0 && t.Retry.Backoff <= t.Retry.MaxBackoff,
 			"topic %q: Retry.Backoff is %v; it must be positive and at most Retry.MaxBackoff (%v)", t.Name, t.Retry.Backoff, t.Retry.MaxBackoff)
+		require(!t.Retry.Durable || t.Ordering == OrderNone, "topic %q: Retry.Durable lets later messages overtake a failed one, so it needs Ordering none", t.Name)
+		require(t.Rate >= 0 && t.Rate <= 1e9, "topic %q: Rate is %v; it must be positive", t.Name, t.Rate)
+		require(t.MaxOutage >= time.Second || t.MaxOutage == NoBreaker, "topic %q: MaxOutage is %v; it must be at least 1s", t.Name, t.MaxOutage)
 		require(t.Name == "" || !c.deadLettersReturn(*t), "topic %q: its DeadLetterTopic leads back to it, so a poison message would go round for ever", t.Name)
 		require(t.Buffer.Messages > 0, "topic %q: Buffer.Messages is %d; it must be positive", t.Name, t.Buffer.Messages)
 		require(t.Buffer.Bytes > 0, "topic %q: Buffer.Bytes is %d; it must be positive", t.Name, t.Buffer.Bytes)
@@ -161,6 +185,7 @@ func (t *Topic) setDefaults() {
 	t.Retry.Attempts = cmp.Or(t.Retry.Attempts, 12)
 	t.Retry.MaxBackoff = cmp.Or(t.Retry.MaxBackoff, max(time.Minute, t.Retry.Backoff))
 	t.Retry.Backoff = cmp.Or(t.Retry.Backoff, min(time.Second, t.Retry.MaxBackoff))
+	t.MaxOutage = cmp.Or(t.MaxOutage, max(5*t.Retry.span(), 30*time.Second))
 	t.Buffer.Messages = cmp.Or(t.Buffer.Messages, max(50_000, 4*t.Concurrency))
 	t.Buffer.Bytes = cmp.Or(t.Buffer.Bytes, 64<<20)
 }

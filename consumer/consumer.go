@@ -19,6 +19,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/telemetry"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -30,11 +31,14 @@ type Consumer struct {
 	logger *slog.Logger
 	pools  map[string]*pool
 
-	started    atomic.Bool
-	session    Session
-	background sync.WaitGroup
-	endTicks   context.CancelFunc
-	commitTurn chan struct{} // holds a token while a commit is under way
+	started       atomic.Bool
+	session       Session
+	background    sync.WaitGroup
+	ticks         context.Context // ends after the last commit
+	endTicks      context.CancelFunc
+	commitTurn    chan struct{} // holds a token while a commit is under way
+	exclusiveTurn chan struct{} // and while one message runs alone
+	observer      observer
 
 	mu       sync.Mutex
 	stopping bool
@@ -46,7 +50,7 @@ type Consumer struct {
 // New checks the configuration and reports all its mistakes. The broker's own
 // settings are checked at the start, when it connects.
 func New(broker Broker, config Config) (*Consumer, error) {
-	config, err := config.resolve()
+	config, err := config.Resolve()
 	if broker == nil {
 		err = errors.Join(errors.New("consumer: the broker is nil"), err)
 	}
@@ -54,11 +58,12 @@ func New(broker Broker, config Config) (*Consumer, error) {
 		return nil, err
 	}
 	c := &Consumer{
-		broker:     broker,
-		config:     config,
-		logger:     config.Logger.With("group", config.Group),
-		pools:      map[string]*pool{},
-		commitTurn: make(chan struct{}, 1),
+		broker:        broker,
+		config:        config,
+		logger:        config.Logger.With("group", config.Group),
+		pools:         map[string]*pool{},
+		commitTurn:    make(chan struct{}, 1),
+		exclusiveTurn: make(chan struct{}, 1),
 	}
 	for _, t := range config.Topics {
 		for _, wrap := range slices.Backward(config.Middleware) {
@@ -88,15 +93,18 @@ func (c *Consumer) Start(ctx context.Context, fail func(error)) error {
 	subscription := Subscription{Group: c.config.Group, Topics: map[string]string{}, Logger: c.logger}
 	for _, t := range c.config.Topics {
 		subscription.Topics[t.Name] = t.DeadLetterTopic
+		if t.Retry.Durable {
+			subscription.DurableRetry = append(subscription.DurableRetry, t.Name)
+		}
 	}
 	session, err := c.broker.Connect(ctx, subscription)
 	if err != nil {
 		return err
 	}
 	c.session = session
-	ticks, endTicks := context.WithCancel(context.Background())
-	c.endTicks = endTicks
-	c.background.Go(func() { c.tick(ticks) })
+	c.observe(telemetry.From(ctx))
+	c.ticks, c.endTicks = context.WithCancel(context.Background())
+	c.background.Go(func() { c.tick(c.ticks) })
 	c.background.Go(func() {
 		if err := session.Consume(c.assign); err != nil {
 			fail(err)
@@ -130,13 +138,13 @@ func (c *Consumer) assign(a Assignment) *Claim {
 	c.forgetReleased(func(*Claim) bool { return true })
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	p := c.pools[a.Topic]
+	p := c.pools[cmp.Or(a.RetryOf, a.Topic)]
 	if c.stopping || p == nil {
 		return nil
 	}
 	claim := newClaim(c, p, a)
 	for _, earlier := range slices.Backward(c.claims) {
-		if earlier.pool == p && earlier.assignment.Partition == a.Partition {
+		if earlier.assignment.Topic == a.Topic && earlier.assignment.Partition == a.Partition {
 			claim.follow(earlier)
 			break
 		}

@@ -1,7 +1,6 @@
 package consumer
 
 import (
-	"slices"
 	"strconv"
 	"time"
 )
@@ -29,26 +28,38 @@ const (
 	HeaderError = "lastcall-error"
 )
 
+// The headers that "lastcall dlq replay" sets.
+const (
+	// HeaderReplayOf identifies the dead letter that a message is a replay of.
+	HeaderReplayOf = "lastcall-replay-of"
+	// HeaderReplayNote marks a record of a retry topic that only notes a replay to another topic. No handler gets it.
+	HeaderReplayNote = "lastcall-replay-note"
+)
+
+// withOrigin returns m with headers of its own, which say where it first failed.
+func withOrigin(m Message) Message {
+	if m.Header(HeaderOriginTopic) != nil {
+		m.Headers = m.headersWithout()
+		return m
+	}
+	m.Headers = append(m.headersWithout(HeaderOriginTopic, HeaderOriginPartition, HeaderOriginOffset, HeaderOriginTime),
+		Header{HeaderOriginTopic, []byte(m.Topic)},
+		Header{HeaderOriginPartition, []byte(strconv.Itoa(int(m.Partition)))},
+		Header{HeaderOriginOffset, []byte(strconv.FormatInt(m.Offset, 10))},
+		Header{HeaderOriginTime, []byte(m.Time.UTC().Format(time.RFC3339Nano))})
+	return m
+}
+
 func newDeadLetter(m Message, group string, attempts int, reason string) Message {
 	now := time.Now()
-	added := []Header{
-		{HeaderVersion, []byte("1")},
-		{HeaderGroup, []byte(group)},
-		{HeaderAttempts, []byte(strconv.Itoa(attempts))},
-		{HeaderFailedAt, []byte(now.UTC().Format(time.RFC3339Nano))},
-		{HeaderError, []byte(reason)},
-	}
-	if m.Header(HeaderOriginTopic) == nil {
-		added = append(added,
-			Header{HeaderOriginTopic, []byte(m.Topic)},
-			Header{HeaderOriginPartition, []byte(strconv.Itoa(int(m.Partition)))},
-			Header{HeaderOriginOffset, []byte(strconv.FormatInt(m.Offset, 10))},
-			Header{HeaderOriginTime, []byte(m.Time.UTC().Format(time.RFC3339Nano))})
-	}
-	kept := slices.DeleteFunc(slices.Clone(m.Headers), func(h Header) bool {
-		return slices.ContainsFunc(added, func(a Header) bool { return a.Key == h.Key })
-	})
+	m.Headers = append(m.headersWithout(HeaderVersion, HeaderGroup, HeaderAttempts, HeaderFailedAt, HeaderError),
+		Header{HeaderVersion, []byte("1")},
+		Header{HeaderGroup, []byte(group)},
+		Header{HeaderAttempts, []byte(strconv.Itoa(attempts))},
+		Header{HeaderFailedAt, []byte(now.UTC().Format(time.RFC3339Nano))},
+		Header{HeaderError, []byte(reason)})
+	m = withOrigin(m)
 	// The broker's retention counts from a record's time, so the copy gets a new one.
-	m.Headers, m.Time, m.Attempt = slices.Concat(kept, added), now, attempts
+	m.Time, m.Attempt = now, attempts
 	return m
 }

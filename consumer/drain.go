@@ -96,7 +96,8 @@ func (c *Consumer) drain(claims []*Claim, b lifecycle.Budget) (lifecycle.Summary
 	phase("commit", func() {
 		c.commitLast(b.Commit, claims)
 		each(func(c *Claim) {
-			if position, changed := c.uncommitted(); changed {
+			position, _ := c.uncommitted()
+			if position.Mark = c.committed.Mark; position != c.committed || c.resend { // a mark that is left repeats nothing
 				s.Uncommitted = append(s.Uncommitted, c.at(position.Offset))
 				commitErr = cmp.Or(commitErr, c.commitErr, errCommitUnanswered)
 			}
@@ -125,6 +126,7 @@ func (c *Claim) pause() {
 		return
 	}
 	c.applySkip()
+	c.findGapsEnd()
 	c.state = draining
 	close(c.draining)
 	wasReady := c.ready

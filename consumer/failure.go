@@ -42,12 +42,14 @@ func (c *Claim) fail(w *worker, err error) {
 	for i, j := range w.jobs {
 		switch v := &verdicts[i]; {
 		case v.Outcome == ack.Acked:
-			c.settle(j)
+			c.succeed(j)
 		case cutShort:
 			c.interrupt(j)
 		default:
 			if shared && !v.Free {
 				j.alone, v.Free, v.Outcome = true, true, ack.Nacked
+			} else if v.Outcome == ack.Nacked && (!v.Free || v.Delay == 0) { // one that is put off to a set time says nothing of an outage
+				c.noteFailure(j)
 			}
 			c.nack(j, v)
 		}
@@ -69,17 +71,17 @@ func (c *Claim) fail(w *worker, err error) {
 // nack retries or dead-letters a message, and completes the verdict with what it chose.
 func (c *Claim) nack(j *job, v *failure) {
 	j.failures++
-	if v.Free = v.Free || j.lastTry; !v.Free {
+	if v.Free = v.Free || j.lastTry || v.Outcome == ack.Nacked && c.pool.breaker.open(); !v.Free {
 		j.attempts++
 	}
 	v.attempts = j.attempts
 	if v.Outcome == ack.DeadLettered || !v.Free && j.attempts >= c.pool.Retry.Attempts {
 		v.Outcome, v.Delay = ack.DeadLettered, 0
-		c.writing[j] = nil
-		go c.deadLetter(j, v.reason)
+		c.giveUp(j, v.reason)
 	} else {
+		c.pool.counts.outcomes[ack.Nacked]++
 		v.Delay = cmp.Or(v.Delay, c.pool.Retry.delay(j.failures))
-		if requeuer, ok := c.consumer.session.(Requeuer); ok && j.lane == 0 && !v.Free {
+		if requeuer, ok := c.consumer.session.(Requeuer); ok && j.lane == 0 && !v.Free && requeuer.Requeues(c.pool.Name) {
 			c.writing[j] = nil
 			go c.requeue(requeuer, j, v.Delay)
 		} else {
@@ -87,6 +89,12 @@ func (c *Claim) nack(j *job, v *failure) {
 		}
 	}
 	c.ledger.Fail(v.offset, ack.Failure{Attempts: j.attempts, NextTry: time.Now().Add(v.Delay)})
+}
+
+func (c *Claim) giveUp(j *job, reason string) {
+	c.pool.counts.outcomes[ack.DeadLettered]++
+	c.writing[j] = nil
+	go c.deadLetter(j, reason)
 }
 
 // backOff makes a message ready after the delay. It keeps its lane meanwhile,
@@ -110,7 +118,9 @@ func (c *Claim) backOff(j *job, delay time.Duration) {
 
 // requeue settles a message once the broker has taken it back. If it does not, the message waits in place.
 func (c *Claim) requeue(requeuer Requeuer, j *job, delay time.Duration) {
-	err := requeuer.Requeue(c.writes, c, j.message.Offset, delay)
+	err := c.consumer.observer.settle(c.writes, "nack", &j.message, func(ctx context.Context) error {
+		return requeuer.Requeue(ctx, c, newRetryCopy(j.message, j.attempts, delay), delay)
+	})
 	if err != nil && !errors.Is(err, errors.ErrUnsupported) && c.pool.logs.allow() {
 		c.logger.Warn("the broker did not take a message back; it waits here", "offset", j.message.Offset, "error", errorText(err))
 	}
@@ -175,7 +185,7 @@ func (c *Claim) writeDeadLetter(letter Message) error {
 	if c.writes.Err() != nil {
 		return context.Cause(c.writes)
 	}
-	err := c.consumer.session.DeadLetter(c.writes, letter)
+	err := c.consumer.observer.settle(c.writes, "dead-letter", &letter, func(ctx context.Context) error { return c.consumer.session.DeadLetter(ctx, letter) })
 	if !errors.Is(err, ErrTooLarge) || c.pool.OnOversizedDeadLetter == nil {
 		return err
 	}

@@ -1,13 +1,28 @@
 package consumer
 
+import (
+	"maps"
+	"slices"
+)
+
 // On a broker whose commits hold only an offset, a message that is settled above
 // an unsettled one would run again at the next owner. So there the drain goes on
-// to run the gaps: the admitted messages below the highest that has started.
+// to run the gaps: the admitted messages below the highest that is settled or under way.
 
 // maxKeyWaiters bounds those that wait for their key, and so the drain that must run them.
 const maxKeyWaiters = 64
 
 func (c *Claim) tooManyGaps() bool { return c.assignment.OffsetOnly && c.keyWaiters >= maxKeyWaiters }
+
+func (c *Claim) findGapsEnd() {
+	if !c.assignment.OffsetOnly {
+		return
+	}
+	c.gapsEnd = c.highestSettled
+	for _, j := range slices.AppendSeq(append(c.pool.runningJobs(c), c.batch...), maps.Keys(c.writing)) {
+		c.gapsEnd = max(c.gapsEnd, j.message.Offset)
+	}
+}
 
 func (c *Claim) closingGaps() bool {
 	return c.state == draining && c.assignment.OffsetOnly && c.work.Err() == nil

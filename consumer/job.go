@@ -14,6 +14,11 @@ type job struct {
 	alone bool
 	// lastTry is set once a drain has given it a free try.
 	lastTry bool
+	// counted is set once the breaker has counted its failure.
+	counted bool
+	// note marks a record of a retry topic that is for no handler, and dueMillis is when another may run.
+	note      bool
+	dueMillis int64
 
 	next   *job // in the queue that holds it
 	behind *job // the next message of its lane
@@ -32,6 +37,12 @@ type queue struct{ head, tail *job }
 func (q *queue) empty() bool { return q.head == nil }
 
 func (q *queue) push(j *job) { q.append(queue{j, j}) }
+
+func (q *queue) pushFront(j *job) {
+	if j.next, q.head = q.head, j; j.next == nil {
+		q.tail = j
+	}
+}
 
 func (q *queue) append(more queue) {
 	if q.empty() {

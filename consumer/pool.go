@@ -7,21 +7,26 @@ import (
 	"runtime/debug"
 	"sync"
 	"time"
+
+	"go.opentelemetry.io/otel/metric"
 )
 
 // pool runs one topic's handlers. Its mutex also guards the topic's claims, so
 // a worker settles one message and takes the next under a single lock.
 type pool struct {
 	Topic
-	born time.Time
-	logs throttle
+	born      time.Time
+	logs      throttle
+	spanName  string
+	processed []metric.RecordOption
 	// oversizedTurn holds a token while OnOversizedDeadLetter runs.
 	oversizedTurn chan struct{}
 
 	mu     sync.Mutex
 	owned  map[*Claim]struct{}
-	paused bool
 	window Buffer // each owned partition's share of the buffer
+	counts counts
+	gates
 	// Claims with messages to run take turns, so that one partition's backlog does not starve another.
 	firstTurn, lastTurn *Claim
 
@@ -45,6 +50,7 @@ type worker struct {
 
 func newPool(t Topic) *pool {
 	p := &pool{Topic: t, born: time.Now(), oversizedTurn: make(chan struct{}, 1), owned: map[*Claim]struct{}{}, workers: map[*worker]struct{}{}}
+	p.spanName, p.limiter = "process "+t.Name, newLimiter(t.Rate)
 	p.wakeUp.L = &p.mu
 	return p
 }
@@ -88,7 +94,13 @@ func (p *pool) work(w *worker) {
 	for p.take(w) {
 		p.mu.Unlock()
 
-		if err := p.call(w); err != nil {
+		var err error
+		if o := &w.claim.consumer.observer; o.T == nil {
+			err = p.call(w.ctx, w.jobs)
+		} else {
+			err = o.process(p, w)
+		}
+		if err != nil {
 			w.claim.fail(w, err)
 			p.mu.Lock()
 			continue
@@ -96,27 +108,27 @@ func (p *pool) work(w *worker) {
 
 		p.mu.Lock()
 		for _, j := range w.jobs {
-			w.claim.settle(j)
+			w.claim.succeed(j)
 		}
 		w.claim.endAttempt(w)
 	}
 	p.mu.Unlock()
 }
 
-func (p *pool) call(w *worker) error {
-	copies := make([]Message, len(w.jobs))
-	for i, j := range w.jobs {
+func (p *pool) call(ctx context.Context, jobs []*job) error {
+	copies := make([]Message, len(jobs))
+	for i, j := range jobs {
 		copies[i] = j.message
 		copies[i].Attempt = j.attempts + 1
 	}
 	if !p.batched() {
-		return p.Handler(w.ctx, &copies[0])
+		return p.Handler(ctx, &copies[0])
 	}
 	messages := make([]*Message, len(copies))
 	for i := range copies {
 		messages[i] = &copies[i]
 	}
-	return p.Batch.Handler(w.ctx, messages)
+	return p.Batch.Handler(ctx, messages)
 }
 
 // take waits for a message and gives it to w. It reports false once the pool is closed.

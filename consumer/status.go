@@ -28,6 +28,8 @@ type PartitionStatus struct {
 	Writing int `json:"writing"`
 	// Paused is set between [Consumer.Pause] and [Consumer.Resume].
 	Paused bool `json:"paused"`
+	// Outage is set while the topic only probes; see [Topic.MaxOutage].
+	Outage bool `json:"outage"`
 	// Stalled is set once it has had a backlog, and settled nothing, for the topic's Timeout, and at least 30 s.
 	Stalled bool `json:"stalled"`
 	// Blocked is set while the window is full of messages that cannot run yet,
@@ -84,7 +86,7 @@ func (c *Claim) status() PartitionStatus {
 	s := PartitionStatus{
 		Topic: c.assignment.Topic, Partition: c.assignment.Partition, Committed: c.committed.Offset,
 		Lag: c.lag(), Buffered: c.held, Running: c.running, BackingOff: len(c.backingOff), Writing: len(c.writing),
-		Paused: c.pool.paused, Stalled: c.progress.stalled, Blocked: c.blocker(), Err: cmp.Or(c.commitErr, c.fetchErr),
+		Paused: c.pool.paused, Outage: c.pool.breaker.open(), Stalled: c.progress.stalled, Blocked: c.blocker(), Err: cmp.Or(c.commitErr, c.fetchErr),
 	}
 	for _, err := range c.writing {
 		s.Err = cmp.Or(s.Err, err)
@@ -117,15 +119,20 @@ type progress struct {
 
 func (c *Claim) noteProgress() {
 	const soonestStall = 30 * time.Second
-	idle := c.lag() == 0 && c.fetchErr == nil || c.state != active || c.pool.paused
+	idle := c.lag() == 0 && c.fetchErr == nil || c.state != active || c.pool.paused || c.awaitsRetries()
 	if lowest := c.ledger.NextUnsettled(0); idle || c.progress.at.IsZero() || lowest != c.progress.lowest || c.settles != c.progress.settles {
 		c.progress = progress{lowest: lowest, settles: c.settles, at: time.Now()}
 	}
 	c.progress.stalled = time.Since(c.progress.at) >= max(c.pool.Timeout, soonestStall)
 }
 
+// awaitsRetries reports that a retry topic's partition has nothing to do until a delay ends, which is its purpose.
+func (c *Claim) awaitsRetries() bool {
+	return c.assignment.RetryOf != "" && len(c.backingOff) > 0 && c.running == 0 && len(c.writing) == 0 && c.fetchErr == nil
+}
+
 func (c *Claim) blocker() *Blocker {
-	if c.state != active || !c.ready.empty() || !c.ledgerFull && (!c.windowFull() || !c.fetched.empty()) {
+	if c.state != active || c.awaitsRetries() || !c.ready.empty() || !c.ledgerFull && (!c.windowFull() || !c.fetched.empty()) {
 		return nil
 	}
 	heads := slices.AppendSeq(slices.AppendSeq(c.pool.runningJobs(c), maps.Keys(c.backingOff)), maps.Keys(c.writing))

@@ -25,6 +25,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/lastcall/lastcall/internal/telemetry"
 )
 
 // Component is a part of the process that takes in work, such as a consumer.
@@ -184,7 +186,7 @@ func (a *App) run(ctx context.Context, signals <-chan os.Signal) error {
 		a.mu.Unlock()
 		return errors.New("lifecycle: Run called twice")
 	}
-	r, err := newRun(a)
+	r, err := newRun(a, telemetry.From(ctx).Scope())
 	a.current = r
 	stoppedEarly := a.stoppedEarly
 	a.mu.Unlock()
@@ -206,6 +208,7 @@ func (a *App) run(ctx context.Context, signals <-chan os.Signal) error {
 	<-r.running.Done()
 	report, err := r.stop()
 	report.log(a.logger, err)
+	r.export(err)
 	r.times.release()
 
 	a.mu.Lock()

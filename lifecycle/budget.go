@@ -40,7 +40,8 @@ const (
 	flushHooksEnd = 0.75
 	flushEnd      = 0.78
 	releaseEnd    = 0.85
-	closeEnd      = 0.9 // the rest is for the process to exit
+	closeEnd      = 0.9
+	exportEnd     = 0.96 // the rest is for the process to exit
 )
 
 // timetable hands out the deadlines of one stop.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/internal/guard"
+	"github.com/lastcall/lastcall/internal/telemetry"
 )
 
 // run is the state of one call of App.Run. This file starts it, and stop.go ends it.
@@ -19,6 +20,8 @@ type run struct {
 	app           *App
 	config        Config // resolved
 	logger        *slog.Logger
+	telemetry     *telemetry.T
+	began         time.Time
 	total         time.Duration
 	withdrawDelay time.Duration
 
@@ -34,6 +37,7 @@ type run struct {
 	once       sync.Once
 	report     Report
 	times      *timetable
+	stoppedIn  []string // the phase of each of the report's components
 
 	mu      sync.Mutex
 	started []Component
@@ -41,10 +45,10 @@ type run struct {
 }
 
 // newRun returns a run, with a short budget, for a bad configuration too: what is registered must still close.
-func newRun(a *App) (*run, error) {
+func newRun(a *App, t *telemetry.T) (*run, error) {
 	slices.SortStableFunc(a.checks, func(a, b *checker) int { return int(a.Stage - b.Stage) })
-	r := &run{app: a, logger: a.logger, total: maxReserve, withdrawDelay: a.withdrawDelay(a.config.PreStop), over: make(chan struct{})}
-	r.running, r.endRunning = context.WithCancel(context.Background())
+	r := &run{app: a, telemetry: t, began: time.Now(), logger: a.logger, total: maxReserve, withdrawDelay: a.withdrawDelay(a.config.PreStop), over: make(chan struct{})}
+	r.running, r.endRunning = context.WithCancel(t.Into(context.Background()))
 	r.phase.Store(new(""))
 
 	wired := a.config
@@ -118,7 +122,7 @@ func (r *run) watch(ctx context.Context, signals <-chan os.Signal) {
 
 // start returns once the process is up, or the stop has been triggered.
 func (r *run) start() {
-	began := time.Now()
+	r.observe()
 	starting, cancel := context.WithTimeoutCause(r.running, r.config.StartTimeout, fmt.Errorf("the start outlasted its StartTimeout of %v", r.config.StartTimeout))
 	defer cancel()
 	step := func(phase string, do func()) {
@@ -135,15 +139,19 @@ func (r *run) start() {
 		step("components", func() { r.startComponent(starting, c) })
 	}
 	for _, s := range r.app.servers {
+		s.onFirst = func() { r.reach("first_request") }
 		step("servers", func() { r.startComponent(starting, s) })
 	}
 	step("register", func() {
 		r.wasReady.Store(true)
+		r.reach("ready")
 		r.register(starting)
 	})
 	step("", func() {
-		r.up.Store(true)
-		r.logger.Info("started", "took", time.Since(began))
+		if r.up.Store(true); len(r.registered) > 0 {
+			r.reach("registered")
+		}
+		r.logger.Info("started", "took", time.Since(r.began))
 	})
 }
 

@@ -95,6 +95,7 @@ func (r *run) stopComponents(components []Component, budget Budget, end float64,
 func (r *run) account(name string, s Summary, err error) {
 	s.Name = name
 	r.report.Components = append(r.report.Components, s)
+	r.stoppedIn = append(r.stoppedIn, *r.phase.Load())
 	r.record(s.err(err))
 	s.log(r.logger)
 }

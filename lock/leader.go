@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/internal/guard"
+	"github.com/lastcall/lastcall/internal/telemetry"
 	"github.com/lastcall/lastcall/internal/wait"
 	"github.com/lastcall/lastcall/lifecycle"
 )
@@ -49,7 +50,7 @@ func (l *Leader) Run(ctx context.Context) error {
 func (l *Leader) Name() string { return fmt.Sprintf("leader %q", l.name) }
 
 // Start implements [lifecycle.Component].
-func (l *Leader) Start(context.Context, func(error)) error {
+func (l *Leader) Start(starting context.Context, _ func(error)) error {
 	switch err := CheckName(l.name); {
 	case err != nil:
 		return err
@@ -58,7 +59,8 @@ func (l *Leader) Start(context.Context, func(error)) error {
 	case l.started.Swap(true):
 		return errors.New("already run; make another with Elect")
 	}
-	ctx, resign := context.WithCancelCause(context.Background())
+	telemetry.From(starting).Add(telemetry.LeasesLost, 0)
+	ctx, resign := context.WithCancelCause(context.WithoutCancel(starting))
 	l.resign = resign
 	go l.campaign(ctx)
 	return nil

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/telemetry"
 	"github.com/lastcall/lastcall/internal/wait"
 )
 
@@ -70,6 +71,7 @@ func (l *Lease) Err() error {
 
 func (l *Lease) lose(reason error) {
 	if l.end(fmt.Errorf("lock %q: %w", l.name, reason)) {
+		telemetry.From(l.ctx).Add(telemetry.LeasesLost, 1)
 		l.locker.logger.Error("another process may hold the lock now", "lock", l.name, "token", l.Token(), "error", reason)
 	}
 }

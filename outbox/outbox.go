@@ -17,9 +17,11 @@ import (
 	"time"
 
 	"github.com/jmoiron/sqlx"
+	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/lastcall/lastcall/consumer"
 	"github.com/lastcall/lastcall/internal/sqldb"
+	"github.com/lastcall/lastcall/internal/telemetry"
 	"github.com/lastcall/lastcall/internal/wait"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/lock"
@@ -114,7 +116,7 @@ func (o *Outbox) Enqueue(ctx context.Context, tx *sqlx.Tx, messages ...consumer.
 	var args []any
 	rows, bytes := 0, 0
 	for i, m := range messages {
-		text, err := encode(m, o.config.MaxMessageBytes)
+		text, err := encode(m.Traced(ctx), o.config.MaxMessageBytes)
 		if err != nil {
 			return fmt.Errorf("outbox: %w", err)
 		}
@@ -140,7 +142,21 @@ func (o *Outbox) Run(ctx context.Context) error {
 func (o *Outbox) Name() string { return fmt.Sprintf("outbox %q", o.config.Service) }
 
 // Start implements [lifecycle.Component].
-func (o *Outbox) Start(ctx context.Context, fail func(error)) error { return o.leader.Start(ctx, fail) }
+func (o *Outbox) Start(ctx context.Context, fail func(error)) error {
+	telemetry.From(ctx).Observe(o.reportAge, telemetry.OutboxAge)
+	return o.leader.Start(ctx, fail)
+}
+
+// reportAge asks the table, so that it is right when no relay runs, too. It reports nothing if the database does not answer.
+func (o *Outbox) reportAge(report telemetry.Report) {
+	ctx, cancel := context.WithTimeout(o.sending, time.Second)
+	defer cancel()
+	var micros int64
+	const oldest = "SELECT coalesce((SELECT {now} - created_at FROM lastcall_outbox WHERE service = ? ORDER BY id LIMIT 1), 0)"
+	if wait.Tell(ctx, func() error { return o.db.Row(ctx, oldest, []any{o.config.Service}, &micros) }) == nil {
+		report(telemetry.OutboxAge, micros/1e6, attribute.String("lastcall.service", o.config.Service))
+	}
+}
 
 // Flushes implements [lifecycle.Flusher].
 func (o *Outbox) Flushes() {}
@@ -160,6 +176,7 @@ func (o *Outbox) Stop(b lifecycle.Budget) (lifecycle.Summary, error) {
 	defer time.AfterFunc(time.Second, o.endSending).Stop()
 	defer context.AfterFunc(b.Settle, o.endSending)()
 	summary, err := o.leader.Stop(b)
+	o.endSending()
 	summary.Finished, summary.HandedOver = max(pending-left, 0), left
 	summary.Phases = []lifecycle.Phase{{Name: "flush", Duration: time.Since(began)}}
 	return summary, err

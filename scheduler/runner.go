@@ -242,6 +242,8 @@ func (r *runner) call(lease *lock.Lease, claimed record) (cutShort, err error) {
 		Instant: claimed.Claim.Instant.In(r.job.zone), Attempt: claimed.Claim.Attempts, Lease: lease,
 		completion: func() (string, string) { return claimed.note(), claimed.ended(r.clock.now(), lease.Token(), "").note() },
 	}
+	ctx, end := r.observe(ctx, run)
+	defer func() { end(cutShort, err) }()
 	err = <-guard.Go(func() error { return r.job.Run(ctx, run) })
 	cause := context.Cause(ctx)
 	if err != nil && errors.Is(cause, ErrTimeout) {

@@ -118,11 +118,12 @@ func (s *Scheduler) Start(ctx context.Context, _ func(error)) error {
 		return err
 	}
 	s.upSince = s.clock.now()
-	s.claiming, s.endClaiming = context.WithCancelCause(context.Background())
-	s.working, s.endWorking = context.WithCancelCause(context.Background())
-	s.recording, s.endRecording = context.WithCancelCause(context.Background())
+	s.claiming, s.endClaiming = context.WithCancelCause(context.WithoutCancel(ctx))
+	s.working, s.endWorking = context.WithCancelCause(context.WithoutCancel(ctx))
+	s.recording, s.endRecording = context.WithCancelCause(context.WithoutCancel(ctx))
 	for i, j := range s.jobs {
 		r := &runner{Scheduler: s, job: j, record: records[i], logger: s.config.Logger.With("job", j.Name)}
+		r.count(0, succeeded, failed, wasCutShort)
 		s.runners.Go(r.loop)
 	}
 	s.runners.Go(func() {

@@ -103,7 +103,7 @@ func (b *Broker) Publish(ctx context.Context, messages ...consumer.Message) (err
 			if m.Key == nil {
 				choice, t.keyless = t.keyless, t.keyless+1
 			}
-			t.append(choice%len(t.partitions), m)
+			t.append(choice%len(t.partitions), m.Traced(ctx))
 		}
 	})
 	return err

@@ -157,6 +157,8 @@ func (b *Broker) Connect(ctx context.Context, s consumer.Subscription) (_ consum
 // session keeps the adapter's methods out of Member's documentation.
 type session struct{ *Member }
 
+func (session) System() string { return "consumertest" }
+
 func (s session) Consume(assign func(consumer.Assignment) *consumer.Claim) error {
 	for b := s.broker; ; {
 		b.mu.Lock()

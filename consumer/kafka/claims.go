@@ -64,7 +64,7 @@ func (s *session) reconcile(assign func(consumer.Assignment) *consumer.Claim) er
 			continue
 		}
 		p := &partition{id: id, offset: position.Offset}
-		p.claim = assign(consumer.Assignment{Topic: id.topic, Partition: id.partition, Position: position, Held: s.leaseHeld, Wake: p.wake})
+		p.claim = assign(consumer.Assignment{Topic: id.topic, Partition: id.partition, RetryOf: s.retryOf[id.topic], Position: position, Held: s.leaseHeld, Wake: p.wake})
 		if p.claim != nil {
 			s.owned[id] = p
 			started = append(started, p)
@@ -117,6 +117,11 @@ func (s *session) startPositions(ids []partitionID) (map[partitionID]ack.Positio
 	stored, err := s.storedPositions(ids)
 	if err != nil {
 		return nil, err
+	}
+	for _, id := range ids {
+		if _, ok := stored[id]; !ok && s.retryOf[id.topic] != "" {
+			stored[id] = ack.Position{} // at its oldest, whatever the setting for other topics
+		}
 	}
 	starts := map[partitionID]int64{}
 	if unset := slices.DeleteFunc(slices.Clone(ids), func(id partitionID) bool { _, ok := stored[id]; return ok }); len(unset) > 0 {

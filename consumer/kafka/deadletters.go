@@ -9,7 +9,7 @@ import (
 	"github.com/lastcall/lastcall/consumer"
 )
 
-// deadLetters writes to the dead-letter topics.
+// deadLetters writes to the dead-letter and retry topics.
 type deadLetters struct {
 	topics map[string]string // by source topic
 	plain  *Publisher
@@ -32,6 +32,10 @@ func newDeadLetters(ctx context.Context, c *cluster, topics map[string]string) (
 
 func (d *deadLetters) write(ctx context.Context, m consumer.Message) error {
 	m.Topic = d.topics[m.Topic]
+	return d.publish(ctx, m)
+}
+
+func (d *deadLetters) publish(ctx context.Context, m consumer.Message) error {
 	err := d.plain.Publish(ctx, m)
 	if errors.Is(err, consumer.ErrTooLarge) {
 		return d.squeezed.Publish(ctx, m)

@@ -83,7 +83,7 @@ func (s *session) readyToJoin() bool {
 }
 
 func (s *session) join() error {
-	request, err := s.joinRequest()
+	request, topics, err := s.joinRequest()
 	if err != nil {
 		return err
 	}
@@ -103,10 +103,10 @@ func (s *session) join() error {
 	if err != nil {
 		return err
 	}
-	return s.sync(joined)
+	return s.sync(joined, topics)
 }
 
-func (s *session) joinRequest() (*sarama.JoinGroupRequest, error) {
+func (s *session) joinRequest() (_ *sarama.JoinGroupRequest, topics []string, _ error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	group := s.config.Consumer.Group
@@ -131,17 +131,17 @@ func (s *session) joinRequest() (*sarama.JoinGroupRequest, error) {
 			stateful.OnAssignment(&sarama.ConsumerGroupMemberAssignment{}, s.generation)
 			var err error
 			if metadata.UserData, err = stateful.SubscriptionUserData(s.topics); err != nil {
-				return nil, err
+				return nil, nil, err
 			}
 		}
 		if err := request.AddGroupProtocolMetadata(strategy.Name(), metadata); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
-	return request, nil
+	return request, s.topics, nil
 }
 
-func (s *session) sync(joined *sarama.JoinGroupResponse) error {
+func (s *session) sync(joined *sarama.JoinGroupResponse, subscribed []string) error {
 	request := &sarama.SyncGroupRequest{Version: 3, GroupId: s.group, MemberId: joined.MemberId, GenerationId: joined.GenerationId, GroupInstanceId: s.instanceID}
 	var planned map[string][]int32
 	var err error
@@ -168,7 +168,7 @@ func (s *session) sync(joined *sarama.JoinGroupResponse) error {
 		return err
 	}
 	s.renewLease(sent, true)
-	s.mustJoin, s.planned, s.assigned = false, planned, map[partitionID]bool{}
+	s.mustJoin, s.planned, s.assigned = len(subscribed) != len(s.topics), planned, map[partitionID]bool{}
 	for topic, partitions := range assignment.Topics {
 		for _, p := range partitions {
 			s.assigned[partitionID{topic, p}] = slices.Contains(s.topics, topic)

@@ -42,7 +42,7 @@ func (s *session) commit(ctx context.Context, commits []consumer.Commit) []error
 			continue
 		}
 		const unknownEpoch = -1
-		request.AddBlockWithLeaderEpoch(c.Topic, c.Partition, c.Position.Offset, unknownEpoch, 0, c.Position.Metadata)
+		request.AddBlockWithLeaderEpoch(c.Topic, c.Partition, c.Position.Offset, unknownEpoch, 0, c.Position.Text())
 	}
 	s.mu.Unlock()
 	if !slices.Contains(verdicts, nil) {
@@ -114,7 +114,7 @@ func (s *session) storedPositions(ids []partitionID) (map[partitionID]ack.Positi
 		case block.Err != sarama.ErrNoError:
 			return nil, fmt.Errorf("reading the offset of %v: %w", id, block.Err)
 		case block.Offset >= 0:
-			stored[id] = ack.Position{Offset: block.Offset, Metadata: block.Metadata}
+			stored[id] = ack.ParsePosition(block.Offset, block.Metadata)
 		}
 	}
 	return stored, nil

@@ -100,7 +100,7 @@ func (p *Publisher) publish(ctx context.Context, messages []consumer.Message) er
 	now := time.Now()
 	for i := range messages {
 		var err error
-		if entries[i], err = newEntry(d, &messages[i], now, p.config.Producer.MaxMessageBytes); err != nil {
+		if entries[i], err = newEntry(d, new(messages[i].Traced(ctx)), now, p.config.Producer.MaxMessageBytes); err != nil {
 			return err
 		}
 	}

@@ -24,16 +24,17 @@ import (
 // join.go gets the assignment, claims.go acts on it, lease.go keeps it,
 // watch.go renews it, and fetch.go feeds it.
 type session struct {
-	config      *sarama.Config
-	group       string
-	topics      []string
-	instanceID  *string // set for a static member
-	eager       bool
-	halt        bool
-	logger      *slog.Logger
-	cluster     *cluster
-	deadLetters *deadLetters
-	fetcher     *fetcher
+	config       *sarama.Config
+	group        string
+	retryOf      map[string]string // the source of each retry topic that may exist
+	durableRetry []string
+	instanceID   *string // set for a static member
+	eager        bool
+	halt         bool
+	logger       *slog.Logger
+	cluster      *cluster
+	deadLetters  *deadLetters
+	fetcher      *fetcher
 
 	joinLink, heartbeatLink, commitLink *link
 
@@ -49,6 +50,7 @@ type session struct {
 
 	mu         sync.Mutex
 	left       bool
+	topics     []string // with the retry topics that exist; replaced, never changed
 	memberID   string
 	generation int32
 	// mustJoin is set from learning of a rebalance until the next assignment arrives.
@@ -84,6 +86,7 @@ func (b Broker) Connect(ctx context.Context, subscription consumer.Subscription)
 	group := config.Consumer.Group
 	s := &session{
 		config: config, group: subscription.Group, topics: slices.Sorted(maps.Keys(subscription.Topics)),
+		retryOf: retryTopics(subscription), durableRetry: subscription.DurableRetry,
 		eager: b.Rebalance == Eager || b.Rebalance == Both, halt: b.HaltOnOutOfRange,
 		logger:  subscription.Logger,
 		cluster: newCluster(config, b.Addrs, subscription.Group),
@@ -105,9 +108,14 @@ func (b Broker) Connect(ctx context.Context, subscription consumer.Subscription)
 		s.cluster.link.close()
 		return nil, fmt.Errorf("kafka: %w", err)
 	}
+	s.findRetryTopics(ctx)
 	s.ctx, s.end = context.WithCancel(context.Background())
 	return s, nil
 }
+
+var _ consumer.Requeuer = (*session)(nil)
+
+func (*session) System() string { return "kafka" }
 
 func (s *session) Consume(assign func(consumer.Assignment) *consumer.Claim) error {
 	s.mu.Lock()
@@ -115,6 +123,7 @@ func (s *session) Consume(assign func(consumer.Assignment) *consumer.Claim) erro
 		s.tasks.Go(func() { s.keepMembership(assign) })
 		s.tasks.Go(s.keepLease)
 		s.tasks.Go(s.watchPartitions)
+		s.tasks.Go(s.watchRetryTopics)
 		s.tasks.Go(s.fetcher.route)
 	}
 	s.mu.Unlock()

@@ -55,8 +55,8 @@ func prepareTopics(ctx context.Context, c *cluster, subscription consumer.Subscr
 			errs = append(errs, fmt.Errorf("dead-letter topic %q: %w", target, err))
 		}
 	}
-	if len(errs) > 0 {
-		return nil, errors.Join(errs...)
+	if err := errors.Join(append(errs, prepareRetryTopics(ctx, c, subscription))...); err != nil {
+		return nil, err
 	}
 	d, err := newDeadLetters(ctx, c, targets)
 	if err != nil {
@@ -81,8 +81,9 @@ func usable(t *sarama.TopicMetadata, operation sarama.AclOperation) error {
 	return verdict(t.Err)
 }
 
-func prepareDeadLetterTopic(ctx context.Context, c *cluster, l layout, name string, sources []string, logger *slog.Logger) error {
-	replicas, minInSync, maxMessage := 1, 0, 0
+// topicForCopies describes a topic that is as durable as its sources, and returns their largest message.
+func (c *cluster) topicForCopies(ctx context.Context, l layout, sources []string, retentionMillis string) (_ *sarama.TopicDetail, maxMessage int) {
+	replicas, minInSync := 1, 0
 	for _, source := range sources {
 		for _, p := range l.topics[source].Partitions[:min(1, len(l.topics[source].Partitions))] {
 			replicas = max(replicas, len(p.Replicas))
@@ -91,18 +92,25 @@ func prepareDeadLetterTopic(ctx context.Context, c *cluster, l layout, name stri
 		minInSync = max(minInSync, number(settings["min.insync.replicas"], 0))
 		maxMessage = max(maxMessage, number(settings["max.message.bytes"], defaultMaxMessage))
 	}
+	settings := map[string]*string{
+		"cleanup.policy": new("delete"), "retention.ms": &retentionMillis, "retention.bytes": new("-1"),
+		"max.message.bytes": new(strconv.Itoa(min(maxMessage+headerRoom, math.MaxInt32))),
+	}
+	if minInSync > 0 {
+		settings["min.insync.replicas"] = new(strconv.Itoa(min(minInSync, replicas)))
+	}
+	return &sarama.TopicDetail{NumPartitions: 1, ReplicationFactor: int16(replicas), ConfigEntries: settings}, maxMessage
+}
 
+// forEver is the retention.ms of a topic that keeps everything.
+const forEver = "-1"
+
+func prepareDeadLetterTopic(ctx context.Context, c *cluster, l layout, name string, sources []string, logger *slog.Logger) error {
+	detail, maxMessage := c.topicForCopies(ctx, l, sources, forEver)
 	err := usable(l.topics[name], sarama.AclOperationWrite)
 	if errors.Is(err, errNoTopic) {
-		settings := map[string]*string{
-			"cleanup.policy": new("delete"), "retention.ms": new("-1"), "retention.bytes": new("-1"),
-			"max.message.bytes": new(strconv.Itoa(min(maxMessage+headerRoom, math.MaxInt32))),
-		}
-		if minInSync > 0 {
-			settings["min.insync.replicas"] = new(strconv.Itoa(min(minInSync, replicas)))
-		}
-		logger.Info("creating the dead-letter topic", "topic", name, "replicas", replicas)
-		return c.createTopic(ctx, l.controller, name, &sarama.TopicDetail{NumPartitions: 1, ReplicationFactor: int16(replicas), ConfigEntries: settings})
+		logger.Info("creating the dead-letter topic", "topic", name, "replicas", detail.ReplicationFactor)
+		return c.createTopic(ctx, l.controller, name, detail)
 	}
 	if err != nil {
 		return err
@@ -160,7 +168,7 @@ func (c *cluster) createTopic(ctx context.Context, controller, name string, deta
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("it does not exist and cannot be created; create it with cleanup.policy=delete and retention.ms=-1: %w", err)
+		return fmt.Errorf("it does not exist and cannot be created; create it with cleanup.policy=delete and retention.ms=%s: %w", *detail.ConfigEntries["retention.ms"], err)
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errors.New("it was created but has no leader"))
 	defer cancel()

@@ -15,7 +15,7 @@ func (s *session) watchPartitions() {
 	every := s.config.Metadata.RefreshFrequency
 	for wait.Sleep(s.ctx, every); s.ctx.Err() == nil; wait.Sleep(s.ctx, every) {
 		s.mu.Lock()
-		planned, generation, joining := s.planned, s.generation, s.mustJoin
+		topics, planned, generation, joining := s.topics, s.planned, s.generation, s.mustJoin
 		s.mu.Unlock()
 		var stale bool
 		switch {
@@ -23,7 +23,7 @@ func (s *session) watchPartitions() {
 		case planned != nil:
 			stale = s.partitionsChanged(planned)
 		case s.instanceID != nil:
-			stale = s.partitionStranded()
+			stale = s.partitionStranded(topics)
 		}
 		s.mu.Lock()
 		if stale && generation == s.generation {
@@ -47,8 +47,8 @@ func (s *session) partitionsChanged(planned map[string][]int32) bool {
 // partitionStranded is a static member's check, since it restarts without a
 // rebalance. It is not told if it leads the group, and its predecessor may have
 // ended before the join that passes a revoked partition on.
-func (s *session) partitionStranded() bool {
-	existing, err := s.cluster.partitions(s.ctx, s.topics)
+func (s *session) partitionStranded(topics []string) bool {
+	existing, err := s.cluster.partitions(s.ctx, topics)
 	if err != nil {
 		return false
 	}
@@ -72,5 +72,5 @@ func (s *session) partitionStranded() bool {
 			existing[topic] = slices.DeleteFunc(existing[topic], func(p int32) bool { return slices.Contains(assigned, p) })
 		}
 	}
-	return slices.ContainsFunc(s.topics, func(topic string) bool { return len(existing[topic]) > 0 })
+	return slices.ContainsFunc(topics, func(topic string) bool { return len(existing[topic]) > 0 })
 }

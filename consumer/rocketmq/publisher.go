@@ -82,7 +82,7 @@ func (p *Publisher) Publish(ctx context.Context, messages ...consumer.Message) e
 }
 
 func (p *Publisher) send(ctx context.Context, m consumer.Message) error {
-	record, err := toRecord(m)
+	record, err := toRecord(m.Traced(ctx))
 	if err != nil {
 		return err
 	}

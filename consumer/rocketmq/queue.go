@@ -122,6 +122,7 @@ type hold struct {
 
 	commitTurn sync.Mutex
 	committed  int64
+	mark       int64 // as stored, or -1 after a failure to store one
 }
 
 func (h *hold) held() bool {
@@ -140,6 +141,9 @@ func (q *queue) hold(lockedAt time.Time) error {
 	defer h.lose(nil)
 
 	start, stored, err := h.startOffset()
+	if err == nil {
+		err = h.readMark()
+	}
 	if err != nil {
 		return err
 	}
@@ -238,13 +242,18 @@ func (h *hold) open(start int64) bool {
 		default:
 		}
 	}
+	position := ack.Position{Offset: start, Mark: h.mark}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for name, topic := range h.topics {
 		if name != h.id.Topic && h.id.Topic != h.retryTopic {
 			continue
 		}
-		claim := h.assign(consumer.Assignment{Topic: topic, Partition: h.partition, Position: ack.Position{Offset: start}, OffsetOnly: true, Held: h.held, Wake: wake})
+		a := consumer.Assignment{Topic: topic, Partition: h.partition, Position: position, OffsetOnly: true, Held: h.held, Wake: wake}
+		if h.id.Topic == h.retryTopic {
+			a.RetryOf = topic
+		}
+		claim := h.assign(a)
 		if claim == nil {
 			return false
 		}

@@ -97,6 +97,8 @@ func (s *session) start(ctx context.Context) (err error) {
 	}
 }
 
+func (*session) System() string { return "rocketmq" }
+
 func (s *session) Consume(assign func(consumer.Assignment) *consumer.Claim) error {
 	s.mu.Lock()
 	s.assign = assign
@@ -137,7 +139,7 @@ func (s *session) Commit(ctx context.Context, commits []consumer.Commit) []error
 		all.Go(func() {
 			var h *hold
 			if h, verdicts[i] = s.holdOf(c.Claim); h != nil {
-				verdicts[i] = h.commit(ctx, c.Position.Offset)
+				verdicts[i] = h.commitMarked(ctx, c.Position)
 			}
 		})
 	}
@@ -157,16 +159,18 @@ var delayLevels = []time.Duration{
 	20 * time.Minute, 30 * time.Minute, time.Hour, 2 * time.Hour,
 }
 
-func (s *session) Requeue(ctx context.Context, claim *consumer.Claim, offset int64, delay time.Duration) error {
+func (s *session) Requeues(string) bool { return !s.broker.Broadcast }
+
+func (s *session) Requeue(ctx context.Context, claim *consumer.Claim, m consumer.Message, delay time.Duration) error {
 	level, _ := slices.BinarySearch(delayLevels, delay)
-	if s.broker.Broadcast || level == len(delayLevels) {
+	if level == len(delayLevels) {
 		return errors.ErrUnsupported
 	}
 	h, err := s.holdOf(claim)
 	if err != nil {
 		return err
 	}
-	return h.sendBack(ctx, offset, level+1)
+	return h.sendBack(ctx, m.Offset, level+1)
 }
 
 // Leave unlocks the queues, and then shuts the client down, which is how the other members learn of it.
