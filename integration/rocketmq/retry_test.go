@@ -98,7 +98,7 @@ func TestRetriesOfSeveralTopicsAreHandedOverWithoutRepeats(t *testing.T) {
 		for i := range each {
 			want = append(want, fmt.Sprint(name, " ", i, " ", 1), fmt.Sprint(name, " ", i, " ", 2))
 		}
-		topics = append(topics, consumer.Topic{Name: name, Ordering: consumer.OrderNone, Concurrency: 2, Handler: seen.then(func(ctx context.Context, m *consumer.Message) error {
+		topics = append(topics, consumer.Topic{Name: name, Ordering: consumer.OrderNone, Concurrency: 2, MaxOutage: consumer.NoBreaker, Handler: seen.then(func(ctx context.Context, m *consumer.Message) error {
 			if m.Topic != name {
 				t.Errorf("the handler of %s got a message of %s", name, m.Topic)
 			}

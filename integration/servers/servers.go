@@ -135,9 +135,12 @@ func (s *server) logTail() string {
 	return string(log[max(0, len(log)-4096):])
 }
 
-func (s *server) restart(ctx context.Context) error {
+func (s *server) restart(ctx context.Context) error { return s.restartAround(ctx, func() {}) }
+
+func (s *server) restartAround(ctx context.Context, whileDown func()) error {
 	err := s.ctr.Stop(ctx, new(stopTimeout))
 	if err == nil {
+		whileDown()
 		err = s.ctr.Start(ctx)
 	}
 	if err == nil {

@@ -115,6 +115,11 @@ func (s *SQL) NewDatabase(ctx context.Context) (dsn string, err error) {
 // once it is ready again with the same address and data.
 func (s *SQL) Restart(ctx context.Context) error { return s.server.restart(ctx) }
 
+// RestartAround is Restart with a call while the server is down.
+func (s *SQL) RestartAround(ctx context.Context, whileDown func()) error {
+	return s.server.restartAround(ctx, whileDown)
+}
+
 // Close kills the server and removes its data.
 func (s *SQL) Close() error { return s.server.close() }
 
