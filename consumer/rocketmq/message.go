@@ -158,7 +158,7 @@ func toRecord(m consumer.Message) (remoting.Record, error) {
 		if !isText(text) {
 			name, text = binaryPrefix+name, encodeBinary(value)
 		}
-		properties.WriteString(name + "\x01" + text + "\x02")
+		properties.WriteString(property(name, text))
 	}
 	r.Properties = properties.String()
 
@@ -173,3 +173,5 @@ func toRecord(m consumer.Message) (remoting.Record, error) {
 	}
 	return r, nil
 }
+
+func property(name, value string) string { return name + "\x01" + value + "\x02" }

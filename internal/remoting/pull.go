@@ -33,10 +33,10 @@ type Pulled struct {
 
 // Stored is a message as the broker keeps it. Its bytes are those of the reply.
 type Stored struct {
-	Offset, LogOffset, BornMillis int64
-	SysFlag, Reconsumes           int32
-	Body                          []byte
-	properties                    []byte
+	Offset, LogOffset, BornMillis, StoredMillis int64
+	SysFlag, Reconsumes                         int32
+	Body                                        []byte
+	properties                                  []byte
 }
 
 // Pull reads messages, and commits nothing.
@@ -91,7 +91,9 @@ func decodeStored(data []byte) ([]Stored, error) {
 		size, magic := number(4), number(4)
 		take(12) // checksum, queue and flag
 		s.Offset, s.LogOffset, s.SysFlag, s.BornMillis = int64(number(8)), int64(number(8)), int32(number(4)), int64(number(8))
-		take(either(s.SysFlag&bornOnIPv6 != 0, 20, 8) + 8 + either(s.SysFlag&storedOnIPv6 != 0, 20, 8)) // two hosts around a time
+		take(either(s.SysFlag&bornOnIPv6 != 0, 20, 8)) // the producer's host
+		s.StoredMillis = int64(number(8))
+		take(either(s.SysFlag&storedOnIPv6 != 0, 20, 8)) // the broker's
 		s.Reconsumes = int32(number(4))
 		take(8) // a transaction's offset
 		s.Body = take(number(4))

@@ -12,6 +12,7 @@ import (
 
 // The reply codes that callers act on.
 const (
+	Busy           = 2
 	MessageIllegal = 13
 	NoPermission   = 16
 	NoTopic        = 17
@@ -170,6 +171,7 @@ type Record struct {
 	Properties string
 	SysFlag    int
 	BornMillis int64
+	Reconsumes int
 }
 
 // ErrTooLarge is the error for a record that no frame can carry.
@@ -177,13 +179,27 @@ var ErrTooLarge = errors.New("it exceeds the protocol's limits")
 
 // Send returns nil only if the broker has stored the record as durably as it is set to.
 func (c *Client) Send(ctx context.Context, addr string, q Queue, r Record) error {
-	if len(r.Body) > MaxFrame-1<<20 || len(r.Properties) > math.MaxInt16 {
-		return ErrTooLarge
+	_, err := c.send(ctx, addr, q, r)
+	return err
+}
+
+// Store is [Client.Send] that returns the record's place in the commit log, as [Client.SendBack] needs it.
+func (c *Client) Store(ctx context.Context, addr string, q Queue, r Record) (logOffset int64, _ error) {
+	reply, err := c.send(ctx, addr, q, r)
+	if err != nil {
+		return 0, err
 	}
-	_, err := c.Call(ctx, addr, 10, map[string]string{
+	id := reply.Fields["msgId"] // the broker's address and then the offset, in hexadecimal
+	return strconv.ParseInt(id[max(0, len(id)-16):], 16, 64)
+}
+
+func (c *Client) send(ctx context.Context, addr string, q Queue, r Record) (Command, error) {
+	if len(r.Body) > MaxFrame-1<<20 || len(r.Properties) > math.MaxInt16 {
+		return Command{}, ErrTooLarge
+	}
+	return c.Call(ctx, addr, 10, map[string]string{
 		"producerGroup": "lastcall", "topic": q.Topic, "queueId": strconv.Itoa(q.ID), "bname": q.Broker,
 		"sysFlag": strconv.Itoa(r.SysFlag), "bornTimestamp": strconv.FormatInt(r.BornMillis, 10), "flag": "0",
-		"properties": r.Properties, "reconsumeTimes": "0", "defaultTopic": q.Topic, "defaultTopicQueueNums": "1",
+		"properties": r.Properties, "reconsumeTimes": strconv.Itoa(r.Reconsumes), "defaultTopic": q.Topic, "defaultTopicQueueNums": "1",
 	}, r.Body)
-	return err
 }
