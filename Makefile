@@ -1,10 +1,12 @@
-MODULES := . $(patsubst %/go.mod,%,$(wildcard */go.mod registry/*/go.mod))
+MODULES := . $(patsubst %/go.mod,%,$(wildcard */go.mod registry/*/go.mod examples/*/go.mod))
 
 LINTER_VERSION := v2.15.0
 LINTER := $(CURDIR)/bin/$(LINTER_VERSION)/golangci-lint
 
 RNACOS_VERSION := 0.8.8
 RNACOS := $(CURDIR)/bin/rnacos-$(RNACOS_VERSION)/bin/rnacos
+
+PROMTOOL ?= $(firstword $(wildcard bin/promtool) promtool)
 
 # Long enough for LASTCALL_FULL=1.
 TIMEOUT ?= 60m
@@ -13,7 +15,7 @@ TIMEOUT ?= 60m
 # -l keeps the standard library from being inlined into that code, where it would raise false alarms.
 RACE := -race -gcflags='github.com/apache/rocketmq-client-go/v2/...=-race=false -l'
 
-.PHONY: help test test-unit test-integration test-nacos lint bench
+.PHONY: help test test-unit test-integration test-nacos lint lint-alerts bench
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-18s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -23,6 +25,7 @@ test: test-unit test-integration ## Run all tests. LASTCALL_FULL=1 runs the acce
 test-unit: ## Run the tests that need no server.
 	go test $(RACE) ./...
 	go -C registry/nacos test -race ./...
+	go -C examples/telemetry test -race ./...
 
 # One package at a time, because each starts its own servers.
 test-integration: bin/eureka.tar ## Run the tests on real servers, setting up a Docker engine if none answers.
@@ -38,6 +41,10 @@ lint: $(LINTER) ## Run go vet and golangci-lint on every module.
 		echo "lint $$module"; \
 		(cd $$module && go vet -tags nacos ./... && "$(LINTER)" run --build-tags nacos ./...) || status=1; \
 	done; exit $$status
+
+lint-alerts: ## Check and test the example's alert rules. Needs Prometheus's promtool.
+	$(PROMTOOL) check rules examples/telemetry/alerts.yaml
+	$(PROMTOOL) test rules examples/telemetry/alerts_test.yaml
 
 bench: ## Run the benchmarks on real servers, with the flags in ARGS.
 	go -C bench build -o ../bin/bench .

@@ -28,6 +28,7 @@ func allCases() []benchCase {
 		dedupeCases(),
 		lockCases(),
 		schedulerCases(),
+		telemetryCases(),
 	)
 }
 

@@ -31,6 +31,7 @@ type counts struct {
 }
 
 const (
+	groupKey     = attribute.Key("messaging.consumer.group.name")
 	topicKey     = attribute.Key("messaging.destination.name")
 	partitionKey = attribute.Key("messaging.destination.partition.id")
 	operationKey = attribute.Key("messaging.operation.name")
@@ -41,7 +42,7 @@ func (c *Consumer) observe(t *telemetry.T) {
 	system := c.session.System()
 	c.observer = observer{
 		T: t, system: system,
-		common:    []attribute.KeyValue{attribute.String("messaging.system.name", system), attribute.String("messaging.consumer.group.name", c.config.Group)},
+		common:    []attribute.KeyValue{attribute.String("messaging.system.name", system), groupKey.String(c.config.Group)},
 		processes: t.Histogram(telemetry.ProcessDuration), operations: t.Histogram(telemetry.OperationDuration),
 	}
 	for _, p := range c.pools {
@@ -97,10 +98,25 @@ func (o *observer) process(p *pool, w *worker) error {
 		}
 	}()
 	err := p.call(ctx, w.jobs)
-	if failure = telemetry.Classify(err); err != nil && errors.Is(context.Cause(ctx), ErrTimeout) {
-		failure = "timeout"
-	}
+	failure = attemptFailure(ctx, p, err, len(w.jobs))
 	return err
+}
+
+// attemptFailure is the error type of an attempt that returned err, or "" if all its messages succeeded.
+func attemptFailure(ctx context.Context, p *pool, err error, messages int) string {
+	if err == nil {
+		return ""
+	}
+	results, _ := p.spread(err, messages)
+	switch first, cause := slices.IndexFunc(results, func(err error) bool { return err != nil }), context.Cause(ctx); {
+	case first < 0:
+		return ""
+	case cause == nil:
+		return telemetry.Classify(results[first])
+	case errors.Is(cause, ErrTimeout):
+		return "timeout"
+	}
+	return "interrupted"
 }
 
 // startProcess makes one message's span a child of its sender's. A batch's span begins a trace, and links to the senders.
@@ -153,7 +169,9 @@ func (o *observer) settle(ctx context.Context, operation string, m *Message, sen
 	ctx, span := o.Start(ctx, operation+" "+m.Topic, trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(o.describe(m, operation, "settle")...))
 	began := time.Now()
 	err := send(ctx)
-	o.Add(telemetry.Sent, 1, o.ended(span, began, err, operationKey.String(operation), topicKey.String(m.Topic))...)
+	attrs := o.ended(span, began, err, operationKey.String(operation), topicKey.String(m.Topic))
+	// The conventions give a sender no group.
+	o.Add(telemetry.Sent, 1, slices.DeleteFunc(attrs, func(a attribute.KeyValue) bool { return a.Key == groupKey })...)
 	return err
 }
 

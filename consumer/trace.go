@@ -11,11 +11,13 @@ import (
 // Traced returns m with the W3C trace headers of ctx's span, in place of any
 // that it had. Without a span it returns m. Publishers and the outbox call it.
 func (m Message) Traced(ctx context.Context) Message {
-	if trace.SpanContextFromContext(ctx).IsValid() {
-		m.Headers = m.headersWithout(propagation.TraceContext{}.Fields()...)
-		propagation.TraceContext{}.Inject(ctx, carrier{&m})
+	if !trace.SpanContextFromContext(ctx).IsValid() {
+		return m
 	}
-	return m
+	traced := m // only this copy goes to the heap, so a message without a span costs no allocation
+	traced.Headers = m.headersWithout(propagation.TraceContext{}.Fields()...)
+	propagation.TraceContext{}.Inject(ctx, carrier{&traced})
+	return traced
 }
 
 // inTrace returns ctx with the span that sent m, if m names one.

@@ -10,13 +10,11 @@ import (
 	"time"
 
 	"github.com/jmoiron/sqlx"
-	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/lastcall/lastcall/ack"
 	"github.com/lastcall/lastcall/consumer"
 	"github.com/lastcall/lastcall/internal/guard"
 	"github.com/lastcall/lastcall/internal/sqldb"
-	"github.com/lastcall/lastcall/internal/telemetry"
 	"github.com/lastcall/lastcall/internal/wait"
 )
 
@@ -160,7 +158,7 @@ func (s *Store) transact(events []*event, do work) (err error) {
 	case err == nil:
 		if err = tx.Commit(); err == nil {
 			sound = true
-			s.countDuplicates(events[0].ctx, events[0].message, len(events)-len(fresh))
+			countSkipped(events, fresh)
 			return nil
 		}
 	}
@@ -171,12 +169,6 @@ func (s *Store) transact(events []*event, do work) (err error) {
 		return err
 	}
 	return unavailable{err}
-}
-
-func (s *Store) countDuplicates(ctx context.Context, m *consumer.Message, n int) {
-	if n > 0 {
-		telemetry.From(ctx).Add(telemetry.Duplicates, n, attribute.String("messaging.destination.name", m.Topic))
-	}
 }
 
 // brokeConnection reports whether a connection that was lost in a handler should count against it.

@@ -50,7 +50,7 @@ func (s *Store) OnceOutside(locker *lock.Locker, eventID EventID, handler consum
 		case err != nil:
 			return ack.Postpone(0, fmt.Errorf("idempotency: %w", err))
 		case done:
-			s.countDuplicates(ctx, m, 1)
+			countDuplicate(ctx, m)
 			return nil
 		}
 

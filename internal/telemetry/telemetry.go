@@ -4,8 +4,10 @@
 package telemetry
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"go.opentelemetry.io/otel"
@@ -21,6 +23,7 @@ import (
 const (
 	scopeName = "github.com/lastcall/lastcall"
 	schemaURL = "https://opentelemetry.io/schemas/1.45.0"
+	other     = "_OTHER" // the conventions' error type for any failure that has no name
 )
 
 // T is a pair of providers, either of which may be absent.
@@ -122,12 +125,12 @@ func Classify(err error) string {
 		error
 		ErrorType() string
 	}](err); ok {
-		return typed.ErrorType()
+		return cmp.Or(typed.ErrorType(), other)
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		return "timeout"
 	}
-	return "_OTHER"
+	return other
 }
 
 // made gives the error of making an instrument to OpenTelemetry's handler. The instrument is usable all the same.
@@ -148,7 +151,8 @@ func (t *T) Add(i Instrument, n int, attrs ...attribute.KeyValue) {
 		counter = made(t.meter.Int64Counter(i.name, metric.WithUnit(i.unit), metric.WithDescription(i.about)))
 		t.counters.Store(i.name, counter)
 	}
-	counter.(metric.Int64Counter).Add(context.Background(), int64(n), metric.WithAttributeSet(attribute.NewSet(append([]attribute.KeyValue(nil), attrs...)...)))
+	// The copy keeps the caller's attributes off the heap, so that with no provider a call allocates nothing.
+	counter.(metric.Int64Counter).Add(context.Background(), int64(n), metric.WithAttributeSet(attribute.NewSet(slices.Clone(attrs)...)))
 }
 
 // Set records a gauge.
