@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/mistake"
 	"github.com/lastcall/lastcall/internal/wait"
 )
 
@@ -117,48 +118,51 @@ func (c Config) Resolve() (Config, error) {
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.Topics = slices.Clone(c.Topics)
 
-	var errs []error
-	require := func(ok bool, format string, args ...any) {
-		if !ok {
-			errs = append(errs, fmt.Errorf("consumer: "+format, args...))
-		}
-	}
-	require(c.Group != "", "Group is empty")
-	require(len(c.Topics) > 0, "Topics is empty")
-	require(c.StopTimeout >= time.Second, "StopTimeout is %v; it must be at least 1s", c.StopTimeout)
-	require(!slices.ContainsFunc(c.Middleware, func(m Middleware) bool { return m == nil }), "Middleware has a nil entry")
+	wrong := mistake.List{Prefix: "consumer: "}
+	wrong.Require(c.Group != "", "Group", "Group is empty")
+	wrong.Require(len(c.Topics) > 0, "Topics", "Topics is empty")
+	wrong.Require(c.StopTimeout >= time.Second, "StopTimeout", "StopTimeout is %v; it must be at least 1s", c.StopTimeout)
+	wrong.Require(!slices.ContainsFunc(c.Middleware, func(m Middleware) bool { return m == nil }), "Middleware", "Middleware has a nil entry")
+	var inTopics []error
 	seen := map[string]bool{}
 	for i := range c.Topics {
 		t := &c.Topics[i]
 		t.setDefaults()
-		require(t.Name != "", "Topics[%d] has no Name", i)
-		require(t.Name == "" || !seen[t.Name], "topic %q is listed twice", t.Name)
+		wrong.Require(t.Name != "", "Topics", "Topics[%d] has no Name", i)
+		wrong.Require(t.Name == "" || !seen[t.Name], "Topics", "topic %q is listed twice", t.Name)
 		seen[t.Name] = true
-		require(t.Handler != nil || t.batched(), "topic %q has no Handler", t.Name)
-		require(t.batched() || t.Batch.Size == 0 && t.Batch.Linger == 0, "topic %q: Batch has settings but no Handler", t.Name)
-		if t.batched() {
-			require(t.Handler == nil, "topic %q has both a Handler and a Batch", t.Name)
-			require(len(c.Middleware) == 0, "topic %q: Middleware cannot wrap a Batch; wrap the other topics' handlers directly", t.Name)
-			require(t.Ordering != OrderByPartition, "topic %q: with Ordering partition, every batch would have one message", t.Name)
-			require(t.Batch.Size > 0 && t.Batch.Size <= maxBatchSize, "topic %q: Batch.Size is %d; it must be from 1 to %d", t.Name, t.Batch.Size, maxBatchSize)
-			require(t.Batch.Linger > 0, "topic %q: Batch.Linger is %v; it must be positive", t.Name, t.Batch.Linger)
-		}
-		require(t.Concurrency > 0 && t.Concurrency <= maxConcurrency,
-			"topic %q: Concurrency is %d; it must be from 1 to %d", t.Name, t.Concurrency, maxConcurrency)
-		require(slices.Contains([]Ordering{OrderByKey, OrderByPartition, OrderNone}, t.Ordering),
-			"topic %q: Ordering is %q; it must be key, partition or none", t.Name, t.Ordering)
-		require(t.Timeout >= time.Millisecond, "topic %q: Timeout is %v; it must be at least 1ms", t.Name, t.Timeout)
-		require(t.Retry.Attempts > 0, "topic %q: Retry.Attempts is %d; it must be at least 1", t.Name, t.Retry.Attempts)
-		require(t.Retry.Backoff > 0 && t.Retry.Backoff <= t.Retry.MaxBackoff,
-			"topic %q: Retry.Backoff is %v; it must be positive and at most Retry.MaxBackoff (%v)", t.Name, t.Retry.Backoff, t.Retry.MaxBackoff)
-		require(!t.Retry.Durable || t.Ordering == OrderNone, "topic %q: Retry.Durable lets later messages overtake a failed one, so it needs Ordering none", t.Name)
-		require(t.Rate >= 0 && t.Rate <= 1e9, "topic %q: Rate is %v; it must be positive", t.Name, t.Rate)
-		require(t.MaxOutage >= time.Second || t.MaxOutage == NoBreaker, "topic %q: MaxOutage is %v; it must be at least 1s", t.Name, t.MaxOutage)
-		require(t.Name == "" || !c.deadLettersReturn(*t), "topic %q: its DeadLetterTopic leads back to it, so a poison message would go round for ever", t.Name)
-		require(t.Buffer.Messages > 0, "topic %q: Buffer.Messages is %d; it must be positive", t.Name, t.Buffer.Messages)
-		require(t.Buffer.Bytes > 0, "topic %q: Buffer.Bytes is %d; it must be positive", t.Name, t.Buffer.Bytes)
+		wrong.Require(t.Handler != nil || t.batched(), "Topics", "topic %q has no Handler", t.Name)
+		wrong.Require(t.Handler == nil || !t.batched(), "Topics", "topic %q has both a Handler and a Batch", t.Name)
+		inTopics = append(inTopics, c.mistakesIn(t))
 	}
-	return c, errors.Join(errs...)
+	return c, errors.Join(wrong.Err(), errors.Join(inTopics...))
+}
+
+func (c Config) mistakesIn(t *Topic) error {
+	wrong := mistake.List{Prefix: fmt.Sprintf("consumer: topic %q: ", t.Name), Path: []string{"Topics", t.Name}}
+	require := wrong.Require
+	require(t.batched() || t.Batch.Size == 0 && t.Batch.Linger == 0, "Batch", "Batch has settings but no Handler")
+	if t.batched() {
+		require(len(c.Middleware) == 0, "Batch", "Middleware cannot wrap a Batch; wrap the other topics' handlers directly")
+		require(t.Ordering != OrderByPartition, "Ordering", "with Ordering partition, every batch would have one message")
+		require(t.Batch.Size > 0 && t.Batch.Size <= maxBatchSize, "Batch.Size", "Batch.Size is %d; it must be from 1 to %d", t.Batch.Size, maxBatchSize)
+		require(t.Batch.Linger > 0, "Batch.Linger", "Batch.Linger is %v; it must be positive", t.Batch.Linger)
+	}
+	require(t.Concurrency > 0 && t.Concurrency <= maxConcurrency,
+		"Concurrency", "Concurrency is %d; it must be from 1 to %d", t.Concurrency, maxConcurrency)
+	require(slices.Contains([]Ordering{OrderByKey, OrderByPartition, OrderNone}, t.Ordering),
+		"Ordering", "Ordering is %q; it must be key, partition or none", t.Ordering)
+	require(t.Timeout >= time.Millisecond, "Timeout", "Timeout is %v; it must be at least 1ms", t.Timeout)
+	require(t.Retry.Attempts > 0, "Retry.Attempts", "Retry.Attempts is %d; it must be at least 1", t.Retry.Attempts)
+	require(t.Retry.Backoff > 0 && t.Retry.Backoff <= t.Retry.MaxBackoff,
+		"Retry.Backoff", "Retry.Backoff is %v; it must be positive and at most Retry.MaxBackoff (%v)", t.Retry.Backoff, t.Retry.MaxBackoff)
+	require(!t.Retry.Durable || t.Ordering == OrderNone, "Retry.Durable", "Retry.Durable lets later messages overtake a failed one, so it needs Ordering none")
+	require(t.Rate >= 0 && t.Rate <= 1e9, "Rate", "Rate is %v; it must be positive, and at most 1e9", t.Rate)
+	require(t.MaxOutage >= time.Second || t.MaxOutage == NoBreaker, "MaxOutage", "MaxOutage is %v; it must be at least 1s", t.MaxOutage)
+	require(t.Name == "" || !c.deadLettersReturn(*t), "DeadLetterTopic", "its DeadLetterTopic leads back to it, so a poison message would go round for ever")
+	require(t.Buffer.Messages > 0, "Buffer.Messages", "Buffer.Messages is %d; it must be positive", t.Buffer.Messages)
+	require(t.Buffer.Bytes > 0, "Buffer.Bytes", "Buffer.Bytes is %d; it must be positive", t.Buffer.Bytes)
+	return wrong.Err()
 }
 
 func (c Config) deadLettersReturn(t Topic) bool {

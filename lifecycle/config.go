@@ -2,10 +2,11 @@ package lifecycle
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"log/slog"
 	"time"
+
+	"github.com/lastcall/lastcall/internal/mistake"
 )
 
 // Config sets up an [App]. The zero value suits a default Kubernetes pod.
@@ -59,16 +60,12 @@ func (c Config) Resolve() (Config, error) {
 	c.StartTimeout = cmp.Or(c.StartTimeout, time.Minute)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 
-	var errs []error
-	require := func(ok bool, format string, args ...any) {
-		if !ok {
-			errs = append(errs, fmt.Errorf("lifecycle: "+format, args...))
-		}
-	}
-	require(c.StartTimeout >= time.Millisecond, "StartTimeout is %v; it must be at least 1ms", c.StartTimeout)
-	require(c.Drain >= 0, "Drain is %v; it must not be negative", c.Drain)
-	require(c.ControlToken == "" || len(c.ControlToken) >= 16, "ControlToken must have at least 16 characters")
-	return c, errors.Join(append(errs, given.fit(max(c.Withdraw, 0)))...)
+	wrong := mistake.List{Prefix: "lifecycle: "}
+	wrong.Require(c.StartTimeout >= time.Millisecond, "StartTimeout", "StartTimeout is %v; it must be at least 1ms", c.StartTimeout)
+	wrong.Require(c.Drain >= 0, "Drain", "Drain is %v; it must not be negative", c.Drain)
+	wrong.Require(c.ControlToken == "" || len(c.ControlToken) >= 16, "ControlToken", "ControlToken must have at least 16 characters")
+	wrong.Blame("Grace", given.fit(max(c.Withdraw, 0)))
+	return c, wrong.Err()
 }
 
 func (c Config) preStop(grace time.Duration) time.Duration {
@@ -98,6 +95,6 @@ func (c Config) fit(withdraw time.Duration) error {
 			needed += time.Second
 		}
 	}
-	return fmt.Errorf("lifecycle: Grace is %v, but must be at least %v to cover PreStop %v, Withdraw %v, Drain %v and the time to commit and close",
+	return fmt.Errorf("Grace is %v, but must be at least %v to cover PreStop %v, Withdraw %v, Drain %v and the time to commit and close",
 		grace, needed, max(c.preStop(needed), 0), withdraw, drain)
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/mistake"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/lock"
 )
@@ -117,34 +118,46 @@ type job struct {
 }
 
 func newJob(service string, given Job) (*job, error) {
-	j := &job{Job: given, lockName: "job/" + service + "/" + given.Name}
-	j.Timeout = cmp.Or(j.Timeout, time.Hour)
-	j.Missed = cmp.Or(j.Missed, RunLatest)
-	j.MaxCatchUp = cmp.Or(j.MaxCatchUp, 100)
-
-	var errs []error
-	require := func(ok bool, format string, args ...any) {
-		if !ok {
-			errs = append(errs, fmt.Errorf("scheduler: job %.64q: "+format, append([]any{j.Name}, args...)...))
-		}
-	}
-	require(j.Name != "", "Name is empty")
-	require(lock.CheckName(j.lockName) == nil, "Name and Service must be UTF-8 without NUL, and at most 250 bytes together")
-	require(j.Run != nil, "Run is nil")
+	j := &job{Job: given.withDefaults(), lockName: "job/" + service + "/" + given.Name}
+	wrong := mistake.List{Prefix: fmt.Sprintf("scheduler: job %.64q: ", j.Name), Path: []string{"Jobs", j.Name}}
+	require := wrong.Require
+	require(j.Name != "", "Name", "Name is empty")
+	require(lock.CheckName(j.lockName) == nil, "Name", "Name and Service must be UTF-8 without NUL, and at most 250 bytes together")
+	require(j.Run != nil, "Run", "Run is nil")
 	var err error
 	j.zone, err = time.LoadLocation(j.Zone)
-	require(err == nil, "Zone %q is not an IANA name, or this image has no zone data (import time/tzdata)", j.Zone)
-	require(j.Zone != "Local", "Zone is Local, which can differ between replicas; name the zone")
+	require(err == nil, "Zone", "Zone %q is not an IANA name, or this image has no zone data (import time/tzdata)", j.Zone)
+	require(j.Zone != "Local", "Zone", "Zone is Local, which can differ between replicas; name the zone")
 	j.next, err = parseSchedule(j.Schedule, cmp.Or(j.zone, time.UTC))
-	require(err == nil, "Schedule %q: %v", j.Schedule, err)
-	require(j.Timeout >= time.Millisecond, "Timeout is %v; it must be at least 1ms", j.Timeout)
-	require(j.Retries >= 0, "Retries is %d; it must not be negative", j.Retries)
-	require(j.Retries <= 0 || !j.AtMostOnce, "AtMostOnce rules out Retries")
-	require(slices.Contains([]MissedPolicy{RunLatest, RunAll, Skip}, j.Missed), "Missed is %q; it must be latest, all or skip", j.Missed)
-	require(j.MaxCatchUp > 0 && j.MaxCatchUp <= maxCatchUp, "MaxCatchUp is %d; it must be from 1 to %d", j.MaxCatchUp, maxCatchUp)
-	require(given.MaxCatchUp == 0 || j.Missed == RunAll, "MaxCatchUp needs Missed to be all")
-	require(j.MaxLateness == 0 || j.MaxLateness >= time.Second, "MaxLateness is %v; it must be at least 1s", j.MaxLateness)
-	return j, errors.Join(errs...)
+	require(err == nil, "Schedule", "Schedule %q: %v", j.Schedule, err)
+	require(j.Timeout >= time.Millisecond, "Timeout", "Timeout is %v; it must be at least 1ms", j.Timeout)
+	require(j.Retries >= 0, "Retries", "Retries is %d; it must not be negative", j.Retries)
+	require(j.Retries <= 0 || !j.AtMostOnce, "AtMostOnce", "AtMostOnce rules out Retries")
+	require(slices.Contains([]MissedPolicy{RunLatest, RunAll, Skip}, j.Missed), "Missed", "Missed is %q; it must be latest, all or skip", j.Missed)
+	require(j.MaxCatchUp >= 0 && j.MaxCatchUp <= maxCatchUp, "MaxCatchUp", "MaxCatchUp is %d; it must be from 1 to %d", j.MaxCatchUp, maxCatchUp)
+	require(j.MaxCatchUp == 0 || j.Missed == RunAll, "MaxCatchUp", "MaxCatchUp needs Missed to be all")
+	require(j.MaxLateness == 0 || j.MaxLateness >= time.Second, "MaxLateness", "MaxLateness is %v; it must be at least 1s", j.MaxLateness)
+	return j, wrong.Err()
+}
+
+// Resolve returns the configuration with its jobs' defaults, and all the mistakes that [New] would find in it.
+func (c Config) Resolve() (Config, error) {
+	_, err := New(struct{ lock.Store }{}, c) // which does not use the store
+	c.Jobs = slices.Clone(c.Jobs)
+	for i, given := range c.Jobs {
+		c.Jobs[i] = given.withDefaults()
+	}
+	return c, err
+}
+
+func (j Job) withDefaults() Job {
+	j.Zone = cmp.Or(j.Zone, "UTC")
+	j.Timeout = cmp.Or(j.Timeout, time.Hour)
+	j.Missed = cmp.Or(j.Missed, RunLatest)
+	if j.Missed == RunAll {
+		j.MaxCatchUp = cmp.Or(j.MaxCatchUp, 100)
+	}
+	return j
 }
 
 // due returns the tick to start now, or the zero time. upSince is when this replica started.

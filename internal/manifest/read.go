@@ -6,12 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/lastcall/lastcall/internal/yamltext"
 )
 
 const (
@@ -36,7 +37,7 @@ func Read(file string, r io.Reader) ([]Workload, error) {
 		err = in.documents(bytes.ReplaceAll(text, []byte("\ufeff"), nil))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %s%s", in.file, explain(err), likelyCause(text))
+		return nil, fmt.Errorf("%s: %s", in.file, yamltext.Explain(err, text))
 	}
 	return in.workloads, nil
 }
@@ -159,43 +160,4 @@ func (r *reader) workload(node *yaml.Node, kind string) error {
 	}
 	r.workloads = append(r.workloads, w)
 	return nil
-}
-
-var (
-	wrongType = regexp.MustCompile(`(?s)cannot unmarshal .*`)
-	duplicate = regexp.MustCompile(`(?s)mapping key .* already defined`)
-	// quotation finds the library's other messages that go on to quote the input.
-	quotation = regexp.MustCompile(`(?s)(unknown anchor|anchor|cannot decode|invalid map key|runtime error)[ :].*`)
-)
-
-// explain restates a parser's error without the values that it quotes.
-func explain(err error) string {
-	text := strings.TrimPrefix(err.Error(), "yaml: ")
-	if wrong, ok := errors.AsType[*yaml.TypeError](err); ok {
-		text = wrong.Errors[0]
-	}
-	text = duplicate.ReplaceAllString(text, "this key is already defined")
-	text = wrongType.ReplaceAllString(text, "the value has the wrong type for its field")
-	return printable(quotation.ReplaceAllString(text, "invalid YAML ($1)"))
-}
-
-var causes = []struct {
-	sign *regexp.Regexp
-	hint string
-}{
-	{regexp.MustCompile(`\x00`), "has a NUL byte: save the file as UTF-8"},
-	{regexp.MustCompile("(?m)^```"), "is a Markdown fence: remove it"},
-	{regexp.MustCompile(`\n *\t`), "is indented with a tab: use spaces"},
-	{regexp.MustCompile(`\x{a0}`), "has a no-break space: use plain spaces"},
-	{regexp.MustCompile(`\{\{`), "looks like a template: render it first, as with helm template"},
-}
-
-// likelyCause names a common reason why text is not YAML, or returns "".
-func likelyCause(text []byte) string {
-	for _, cause := range causes {
-		if at := cause.sign.FindIndex(text); at != nil {
-			return fmt.Sprintf(" (line %d %s)", 1+bytes.Count(text[:at[1]], []byte("\n")), cause.hint)
-		}
-	}
-	return ""
 }
