@@ -19,6 +19,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/drill"
 	"github.com/lastcall/lastcall/internal/telemetry"
 	"github.com/lastcall/lastcall/lifecycle"
 )
@@ -70,6 +71,9 @@ func New(broker Broker, config Config) (*Consumer, error) {
 			t.Handler = wrap(t.Handler)
 		}
 		c.pools[t.Name] = newPool(t)
+	}
+	if d := drill.Current(); d != nil {
+		c.rehearse(d)
 	}
 	return c, nil
 }

@@ -26,6 +26,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/drill"
 	"github.com/lastcall/lastcall/internal/telemetry"
 )
 
@@ -191,6 +192,7 @@ func (a *App) run(ctx context.Context, signals <-chan os.Signal) error {
 	stoppedEarly := a.stoppedEarly
 	a.mu.Unlock()
 
+	drill.Tell(drill.Notice{Grace: r.config.Grace, Budget: r.total})
 	stopProbes := func() {}
 	if err == nil {
 		stopProbes, err = r.serveProbes()
@@ -208,6 +210,7 @@ func (a *App) run(ctx context.Context, signals <-chan os.Signal) error {
 	<-r.running.Done()
 	report, err := r.stop()
 	report.log(a.logger, err)
+	drill.TellStop(report, err)
 	r.export(err)
 	r.times.release()
 

@@ -11,6 +11,8 @@ import (
 	"net/url"
 	"slices"
 	"time"
+
+	"github.com/lastcall/lastcall/internal/drill"
 )
 
 // serveProbes listens until stop is called.
@@ -18,7 +20,7 @@ func (r *run) serveProbes() (stop func(), err error) {
 	if r.config.ProbeAddr == "" {
 		return func() {}, nil
 	}
-	l, err := new(net.ListenConfig).Listen(context.Background(), "tcp", r.config.ProbeAddr)
+	l, err := new(net.ListenConfig).Listen(context.Background(), "tcp", drill.ListenAddr(r.config.ProbeAddr))
 	if err != nil {
 		return func() {}, fmt.Errorf("lifecycle: ProbeAddr: %w", err)
 	}

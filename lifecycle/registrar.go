@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/drill"
 	"github.com/lastcall/lastcall/internal/guard"
 	"github.com/lastcall/lastcall/internal/wait"
 )
@@ -45,6 +46,9 @@ func (r *run) register(starting context.Context) {
 	for _, registrar := range r.app.registrars {
 		if starting.Err() != nil {
 			return
+		}
+		if drill.Suspends(registrar.Name(), r.logger) {
+			continue
 		}
 		if r.withdrawDelay < registrar.Staleness() {
 			r.logger.Warn("Withdraw is shorter than the registry's readers keep their list: requests will fail at each stop",

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/drill"
 	"github.com/lastcall/lastcall/internal/guard"
 	"github.com/lastcall/lastcall/internal/telemetry"
 )
@@ -100,7 +101,7 @@ func (r *run) watch(ctx context.Context, signals <-chan os.Signal) {
 	// Wrappers such as timeout signal both the process and its group.
 	const sameSignal = 250 * time.Millisecond
 	var signalled time.Time
-	done := ctx.Done()
+	done, asked := ctx.Done(), drill.StopAsked()
 	for {
 		select {
 		case <-r.over:
@@ -108,6 +109,9 @@ func (r *run) watch(ctx context.Context, signals <-chan os.Signal) {
 		case <-done:
 			done = nil
 			r.trigger("context")
+		case <-asked:
+			asked = nil
+			r.trigger("drill")
 		case s := <-signals:
 			r.trigger("signal " + s.String())
 			if signalled.IsZero() {

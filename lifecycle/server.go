@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/drill"
 	"github.com/lastcall/lastcall/internal/guard"
 )
 
@@ -121,7 +122,7 @@ func (s *Server) Start(ctx context.Context, fail func(error)) error {
 	if err := s.prepare(); err != nil {
 		return err
 	}
-	l, err := listen(ctx, s.addr())
+	l, err := listen(ctx, drill.ListenAddr(s.addr()))
 	if err != nil {
 		return err
 	}

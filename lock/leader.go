@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/drill"
 	"github.com/lastcall/lastcall/internal/guard"
 	"github.com/lastcall/lastcall/internal/telemetry"
 	"github.com/lastcall/lastcall/internal/wait"
@@ -62,6 +63,10 @@ func (l *Leader) Start(starting context.Context, _ func(error)) error {
 	telemetry.From(starting).Add(telemetry.LeasesLost, 0)
 	ctx, resign := context.WithCancelCause(context.WithoutCancel(starting))
 	l.resign = resign
+	if drill.Suspends(l.Name(), l.locker.logger) {
+		close(l.done)
+		return nil
+	}
 	go l.campaign(ctx)
 	return nil
 }

@@ -20,6 +20,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/lastcall/lastcall/consumer"
+	"github.com/lastcall/lastcall/internal/drill"
 	"github.com/lastcall/lastcall/internal/sqldb"
 	"github.com/lastcall/lastcall/internal/telemetry"
 	"github.com/lastcall/lastcall/internal/wait"
@@ -120,6 +121,9 @@ func (o *Outbox) Enqueue(ctx context.Context, tx *sqlx.Tx, messages ...consumer.
 		if err != nil {
 			return fmt.Errorf("outbox: %w", err)
 		}
+		if drill.Current() != nil {
+			continue // production's relay would publish the row
+		}
 		args, rows, bytes = append(args, o.config.Service, laneOf(m), text), rows+1, bytes+len(text)
 		if rows < maxRows && bytes < maxBytes && i < len(messages)-1 {
 			continue
@@ -183,6 +187,9 @@ func (o *Outbox) Stop(b lifecycle.Budget) (lifecycle.Summary, error) {
 }
 
 func (o *Outbox) flush(ctx context.Context) (pending, left int, err error) {
+	if drill.Current() != nil {
+		return 0, 0, nil // any rows are production's
+	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	get := func(query string, args []any, into ...any) error {

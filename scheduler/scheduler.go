@@ -18,6 +18,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/drill"
 	"github.com/lastcall/lastcall/internal/wait"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/lock"
@@ -121,6 +122,9 @@ func (s *Scheduler) Start(ctx context.Context, _ func(error)) error {
 	s.claiming, s.endClaiming = context.WithCancelCause(context.WithoutCancel(ctx))
 	s.working, s.endWorking = context.WithCancelCause(context.WithoutCancel(ctx))
 	s.recording, s.endRecording = context.WithCancelCause(context.WithoutCancel(ctx))
+	if drill.Suspends(s.Name(), s.config.Logger) {
+		return nil
+	}
 	for i, j := range s.jobs {
 		r := &runner{Scheduler: s, job: j, record: records[i], logger: s.config.Logger.With("job", j.Name)}
 		r.count(0, succeeded, failed, wasCutShort)

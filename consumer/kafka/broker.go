@@ -13,6 +13,8 @@ import (
 
 	"github.com/IBM/sarama"
 	"github.com/xdg-go/scram"
+
+	"github.com/lastcall/lastcall/internal/drill"
 )
 
 // Broker describes a Kafka cluster. Only Addrs is required. Give it to
@@ -75,8 +77,33 @@ func (r Rebalance) strategies() []sarama.BalanceStrategy {
 	}[r]
 }
 
-// config returns the sarama settings, or all that is wrong with them.
-func (b Broker) config() (*sarama.Config, error) {
+// rehearse points b at the drill's broker. Its credentials go to no other cluster than its own.
+func (b *Broker) rehearse(d *drill.Drill) error {
+	same, err := d.Redirect(drill.Kafka, &b.Addrs)
+	configure := b.Configure
+	b.StartAtNewest, b.Configure = false, func(c *sarama.Config) {
+		if configure != nil {
+			configure(c)
+		}
+		c.Consumer.Group.InstanceId = "" // the replicas share an environment, and would fence each other
+		if !same {
+			c.Net.TLS.Enable, c.Net.TLS.Config, c.Net.SASL.Enable, c.Net.Proxy.Enable = false, nil, false, false
+		}
+	}
+	if !same {
+		b.SASL = nil
+	}
+	return err
+}
+
+// config returns the sarama settings, or all that is wrong with them. Every
+// connection needs them, so this is also where a drill replaces b's addresses.
+func (b *Broker) config() (*sarama.Config, error) {
+	if d := drill.Current(); d != nil {
+		if err := b.rehearse(d); err != nil {
+			return nil, err
+		}
+	}
 	c := sarama.NewConfig()
 	c.ClientID = "lastcall"
 	c.Net.DialTimeout = 10 * time.Second

@@ -4,12 +4,16 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/lastcall/lastcall/internal/drill"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
 // Check returns a required check that a broker answers, and accepts the credentials.
 func (b Broker) Check() lifecycle.Check {
 	return lifecycle.Check{Name: "kafka", Stage: lifecycle.StageBroker, Run: func(ctx context.Context) error {
+		if drill.Current() != nil {
+			return nil // the drill has reached its own broker, and this one is not used
+		}
 		c, err := b.connect(ctx, "")
 		if err == nil {
 			c.link.close()

@@ -10,6 +10,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/lastcall/lastcall/consumer"
+	"github.com/lastcall/lastcall/internal/drill"
 	"github.com/lastcall/lastcall/internal/wait"
 )
 
@@ -27,6 +28,7 @@ type Publisher struct {
 	config  *sarama.Config
 	cluster *cluster
 	routes  *routes
+	discard bool // in a drill
 
 	ctx   context.Context // ends at Close
 	end   context.CancelCauseFunc
@@ -49,6 +51,11 @@ var errClosed = errors.New("the publisher is closed")
 // NewPublisher connects a publisher. ctx bounds only this call. Register the
 // result as a resource of the app, so that it closes after the handlers that use it.
 func (b Broker) NewPublisher(ctx context.Context) (*Publisher, error) {
+	if drill.Current() != nil {
+		p := newPublisher(sarama.NewConfig(), nil)
+		p.discard = true
+		return p, nil
+	}
 	config, err := b.config()
 	if err != nil {
 		return nil, err
@@ -108,7 +115,7 @@ func (p *Publisher) publish(ctx context.Context, messages []consumer.Message) er
 		return errClosed
 	}
 	defer p.finish(d)
-	if len(entries) == 0 {
+	if len(entries) == 0 || p.discard {
 		return nil
 	}
 	ctx, release := wait.Either(ctx, p.ctx)

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/consumer"
+	"github.com/lastcall/lastcall/internal/drill"
 )
 
 // Broker describes a RocketMQ cluster. Only NameServers is required. Give it to
@@ -73,6 +74,21 @@ func (b Broker) mistakes() error {
 	}
 	require(b.lockLease() >= time.Second, "LockLease is %v; it must be at least 1s", b.LockLease)
 	return errors.Join(errs...)
+}
+
+// rehearsed returns b, but in a drill one that shares all the messages of the
+// drill's broker among the replicas. Its credentials go to no other cluster than its own.
+func (b Broker) rehearsed() (Broker, error) {
+	d := drill.Current()
+	if d == nil {
+		return b, nil
+	}
+	standIn := Broker{NameServers: b.NameServers, Key: b.Key, LockLease: b.LockLease}
+	same, err := d.Redirect(drill.RocketMQ, &standIn.NameServers)
+	if same {
+		standIn.AccessKey, standIn.SecretKey, standIn.UnverifiedTLS = b.AccessKey, b.SecretKey, b.UnverifiedTLS
+	}
+	return standIn, err
 }
 
 func (b Broker) lockLease() time.Duration { return cmp.Or(b.LockLease, time.Minute) }

@@ -5,12 +5,16 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/lastcall/lastcall/internal/drill"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
 // Check returns a required check that a name server answers.
 func (b Broker) Check() lifecycle.Check {
 	return lifecycle.Check{Name: "rocketmq", Stage: lifecycle.StageBroker, Run: func(ctx context.Context) error {
+		if drill.Current() != nil {
+			return nil // the drill has reached its own broker, and this one is not used
+		}
 		c, err := b.connect(ctx)
 		if err == nil {
 			c.Close()

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lastcall/lastcall/consumer"
+	"github.com/lastcall/lastcall/internal/drill"
 	"github.com/lastcall/lastcall/internal/remoting"
 	"github.com/lastcall/lastcall/internal/wait"
 )
@@ -23,6 +24,7 @@ type Publisher struct {
 	broker  Broker
 	cluster *cluster
 	keyless atomic.Uint32
+	discard bool // in a drill
 }
 
 var _ consumer.Publisher = (*Publisher)(nil)
@@ -36,6 +38,9 @@ const (
 // NewPublisher connects a publisher. ctx bounds only this call. Register the
 // result as a resource of the app, so that it closes after the handlers that use it.
 func (b Broker) NewPublisher(ctx context.Context) (*Publisher, error) {
+	if drill.Current() != nil {
+		return &Publisher{cluster: newCluster(Broker{}), discard: true}, nil
+	}
 	c, err := b.connect(ctx)
 	if err != nil {
 		return nil, err
@@ -83,7 +88,7 @@ func (p *Publisher) Publish(ctx context.Context, messages ...consumer.Message) e
 
 func (p *Publisher) send(ctx context.Context, m consumer.Message) error {
 	record, err := toRecord(m.Traced(ctx))
-	if err != nil {
+	if err != nil || p.discard {
 		return err
 	}
 	choice := crc32.ChecksumIEEE(m.Key)

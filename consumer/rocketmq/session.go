@@ -50,7 +50,8 @@ var _ consumer.Requeuer = (*session)(nil)
 
 // Connect implements [consumer.Broker].
 func (b Broker) Connect(ctx context.Context, subscription consumer.Subscription) (consumer.Session, error) {
-	if err := b.mistakes(); err != nil {
+	b, err := b.rehearsed()
+	if err := cmp.Or(err, b.mistakes()); err != nil {
 		return nil, err
 	}
 	s := &session{

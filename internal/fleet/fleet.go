@@ -1,4 +1,4 @@
-// Package fleet runs real worker processes for the demo and for acceptance
+// Package fleet runs real worker processes for drills and for acceptance
 // tests. It starts them, signals them, collects their stop reports, and gives
 // them one record to write to.
 //
@@ -24,7 +24,7 @@ const closeGrace = 3 * time.Second
 type Fleet[E any] struct {
 	parse func(string) (E, error)
 	file  *os.File
-	// named is set where an open file cannot be unlinked.
+	// named is set while the file has a name to remove.
 	named bool
 
 	mu        sync.Mutex
@@ -50,6 +50,15 @@ func New[E any](parse func(line string) (E, error)) (*Fleet[E], error) {
 		return nil, fmt.Errorf("creating the record: %w", err)
 	}
 	return &Fleet[E]{parse: parse, file: file, named: named}, nil
+}
+
+// NewAt is [New] for [Command.Plain] workers, which append to the record by its path. Close removes the file.
+func NewAt[E any](path string, parse func(line string) (E, error)) (*Fleet[E], error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("creating the record: %w", err)
+	}
+	return &Fleet[E]{parse: parse, file: file, named: true}, nil
 }
 
 // Start starts a worker. It does not wait for it; see [Process.Ready].

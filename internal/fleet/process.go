@@ -13,13 +13,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/safetext"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
 // logLines is how much of a failed worker's log its error quotes. It holds a race report.
 const logLines = 80
 
-// Command describes a worker: a program that calls [Serve].
+// Command describes a worker: a program that calls [Serve], unless it is Plain.
 type Command struct {
 	// Name identifies the worker in errors.
 	Name string
@@ -27,6 +28,11 @@ type Command struct {
 	Args []string
 	// Env adds KEY=value pairs to the parent's environment.
 	Env []string
+	// Plain is for any other program. Both its streams are its log, and it is never
+	// ready and has no report: only its exit status makes an error.
+	Plain bool
+	// Log, if set, is given each line of the log after the worker's name. Workers write to it concurrently.
+	Log io.Writer
 }
 
 // Signal is a signal for a worker. On Windows, Term is sent as a request on the
@@ -48,7 +54,7 @@ type Exit struct {
 	// Report is nil if the worker did not live to send it.
 	Report *lifecycle.Report
 	// Err is nil if the worker reported its stop and exited with status 0.
-	// Otherwise it quotes the end of the worker's log.
+	// Otherwise it quotes the end of the worker's log, made safe for a terminal.
 	Err error
 }
 
@@ -59,6 +65,7 @@ type Process struct {
 
 	cmd      *exec.Cmd
 	lifeline io.Writer
+	output   io.Closer
 	ready    chan struct{}
 	exited   chan struct{}
 	exit     Exit // set before exited is closed
@@ -77,19 +84,22 @@ func start(c Command, record *os.File) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
+	if c.Plain {
+		cmd.Stdout = cmd.Stderr
+	}
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
 	p := &Process{
-		Name: c.Name, PID: cmd.Process.Pid, cmd: cmd, lifeline: lifeline,
+		Name: c.Name, PID: cmd.Process.Pid, cmd: cmd, lifeline: lifeline, output: stderr,
 		ready: make(chan struct{}), exited: make(chan struct{}),
 	}
-	go p.follow(bufio.NewReader(stderr))
+	go p.follow(c, bufio.NewReader(stderr))
 	return p, nil
 }
 
 // follow reads the worker's notices and log until it exits.
-func (p *Process) follow(stderr *bufio.Reader) {
+func (p *Process) follow(c Command, stderr *bufio.Reader) {
 	defer close(p.exited)
 	markReady := sync.OnceFunc(func() { close(p.ready) })
 	var log []string
@@ -98,8 +108,11 @@ func (p *Process) follow(stderr *bufio.Reader) {
 		more = err == nil
 		var n notice
 		switch text, isNotice := strings.CutPrefix(line, noticePrefix); {
-		case !isNotice || json.Unmarshal([]byte(text), &n) != nil:
+		case c.Plain || !isNotice || json.Unmarshal([]byte(text), &n) != nil:
 			log = append(log[max(0, len(log)-logLines):], line)
+			if c.Log != nil && line != "" {
+				fmt.Fprintf(c.Log, "%s  %s\n", p.Name, printable(line))
+			}
 		case n.Ready:
 			markReady()
 		default:
@@ -108,13 +121,21 @@ func (p *Process) follow(stderr *bufio.Reader) {
 	}
 	err := p.cmd.Wait()
 	p.exit.At = time.Now()
-	if err != nil || p.exit.Report == nil {
+	if unreported := !c.Plain && p.exit.Report == nil; err != nil || unreported {
 		how := fmt.Sprintf("%s: %v", p.Name, p.cmd.ProcessState)
-		if p.exit.Report == nil {
+		if unreported {
 			how += ", with no stop report"
 		}
-		p.exit.Err = errors.New(strings.TrimSpace(how + "\n" + strings.Join(log, "")))
+		for _, line := range log {
+			how += "\n" + printable(line)
+		}
+		p.exit.Err = errors.New(strings.TrimSpace(how))
 	}
+}
+
+func printable(line string) string {
+	const longest = 2000
+	return safetext.Error(errors.New(strings.TrimRight(line, "\r\n")), longest)
 }
 
 // Ready waits until the worker says that it is ready. It fails if the worker exits first.
@@ -143,6 +164,9 @@ func (p *Process) Ready(ctx context.Context) error {
 func (p *Process) Signal(s Signal) error {
 	if err := p.signal(s); err != nil {
 		return fmt.Errorf("signalling %s: %w", p.Name, err)
+	}
+	if s == Kill { // a descendant that outlives it could hold the log open for ever
+		time.AfterFunc(time.Second, func() { _ = p.output.Close() })
 	}
 	return nil
 }

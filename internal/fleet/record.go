@@ -7,22 +7,19 @@ import (
 	"os"
 	"slices"
 	"strings"
-)
 
-// entryEnd marks a line of the record as whole, since a SIGKILL can cut a write short.
-const entryEnd = ";\n"
+	"github.com/lastcall/lastcall/internal/drill"
+)
 
 // Append is called in a worker. It adds a line, which may hold no newline or
 // semicolon, to the fleet's record. That is one unbuffered write to a file in
 // append mode, so the lines of all workers have one order, and survive a SIGKILL
 // once Append has returned.
 func Append(line string) error {
-	if strings.ContainsAny(line, entryEnd) {
+	if strings.ContainsAny(line, drill.LineEnd) {
 		return fmt.Errorf("the record cannot hold the newline or semicolon in %q", line)
 	}
-	// The leading newline keeps the remains of another write from spoiling this one.
-	_, err := os.Stdout.WriteString("\n" + line + entryEnd)
-	return err
+	return drill.AppendLine(os.Stdout, line)
 }
 
 // Record returns every entry so far, in the order in which they were appended.
@@ -38,7 +35,7 @@ func (f *Fleet[E]) Record() ([]E, error) {
 		if !strings.HasSuffix(line, "\n") {
 			break // still being written
 		}
-		if text, whole := strings.CutSuffix(line, entryEnd); whole {
+		if text, whole := strings.CutSuffix(line, drill.LineEnd); whole {
 			entry, err := f.parse(text)
 			if err != nil {
 				return nil, fmt.Errorf("reading the record's line %q: %w", text, err)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/drill"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -32,20 +33,10 @@ type notice struct {
 func Serve(app *lifecycle.App, ready func() bool) error {
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
-	go watchLifeline(stop)
+	go drill.WatchLifeline(stop)
 	go announce(ctx, ready)
 	err := app.Run(ctx)
 	return errors.Join(err, send(notice{Report: new(app.Report())}))
-}
-
-// watchLifeline takes any input as a request to stop, and its end as the parent's death.
-func watchLifeline(stop func()) {
-	for {
-		if _, err := os.Stdin.Read(make([]byte, 1)); err != nil {
-			os.Exit(1)
-		}
-		stop()
-	}
 }
 
 func announce(ctx context.Context, ready func() bool) {
