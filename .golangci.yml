@@ -51,6 +51,17 @@ linters:
               desc: *independent
             - pkg: github.com/lastcall/lastcall/lock
               desc: *independent
+        config:
+          files: ["${config-path}/config/**", "!$test"]
+          deny:
+            - pkg: github.com/lastcall/lastcall/consumer/
+              desc: &linked programs hand config the adapters that they link
+            - pkg: github.com/lastcall/lastcall/lock/
+              desc: *linked
+            - pkg: github.com/IBM/sarama
+              desc: *linked
+            - pkg: github.com/apache/rocketmq-client
+              desc: *linked
         library:
           files:
             - "!$test"
@@ -61,6 +72,8 @@ linters:
             - "!${config-path}/integration/**"
             - "!${config-path}/bench/**"
           deny:
+            - pkg: github.com/lastcall/lastcall/config
+              desc: only programs import config
             - pkg: github.com/jackc/pgx
               desc: &driver users choose their own SQL driver
             - pkg: github.com/lib/pq

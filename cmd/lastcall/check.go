@@ -1,19 +1,27 @@
 package main
 
 import (
+	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"time"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/lastcall/lastcall/config"
 	"github.com/lastcall/lastcall/internal/manifest"
 	"github.com/lastcall/lastcall/internal/safetext"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
 type checkCommand struct {
-	Files        []string       `arg:"" name:"file" help:"Manifests in YAML or JSON, up to 16 MiB each, or - for standard input."`
+	Files        []string       `arg:"" optional:"" name:"file" help:"The worker's configuration file, and manifests in YAML or JSON of up to 16 MiB each, or - for manifests on standard input."`
+	Config       string         `placeholder:"FILE" help:"The worker's configuration file, if its keys do not show it to be one."`
 	Grace        time.Duration  `placeholder:"DURATION" help:"The worker's Grace (default 30s)."`
 	PreStop      *time.Duration `placeholder:"DURATION" help:"The worker's PreStop, with 0 for NoPreStop (default a third of the grace, at most 10s)."`
 	Withdraw     *time.Duration `placeholder:"DURATION" help:"The worker's withdraw delay. Give it if the worker has a server (5s less PreStop, unless set) or a registry; none is assumed."`
@@ -25,8 +33,11 @@ type checkCommand struct {
 }
 
 func (checkCommand) Help() string {
-	return `Compares each Deployment, StatefulSet, DaemonSet and Pod with the worker's lifecycle.Config, which the flags mirror. It finds a grace that is too short, a preStop sleep that the worker does not know of, a startup probe that gives up early, liveness that asks for readiness or aggregate health, a shell that swallows SIGTERM, and a rollout that drops capacity. It contacts no cluster.
+	return `Lists every mistake in a worker's configuration file, or prints its effective settings. The file's environment variables must be set. Only the worker itself can tell whether each topic has a handler.
 
+Compares each Deployment, StatefulSet, DaemonSet and Pod with the worker's lifecycle.Config, which comes from that file or from the flags, which override it. It finds a grace that is too short, a preStop sleep that the worker does not know of, a startup probe that gives up early, liveness that asks for readiness or aggregate health, a shell that swallows SIGTERM, and a rollout that drops capacity. It contacts no cluster.
+
+    lastcall check lastcall.yaml deployment.yaml
     lastcall check --grace 45s --pre-stop 0 deployment.yaml
     helm template ./chart | lastcall check --workload billing -
 
@@ -44,37 +55,94 @@ func (c checkCommand) Validate() error {
 
 func (c checkCommand) Run() error { return c.run(os.Stdin, os.Stdout) }
 
+// checkReport is the output of --json.
+type checkReport struct {
+	manifest.Report
+	Settings *config.Settings `json:"settings,omitempty"`
+	Mistakes config.Mistakes  `json:"mistakes,omitempty"`
+}
+
 func (c checkCommand) run(stdin io.Reader, stdout io.Writer) error {
-	var workloads []manifest.Workload
-	for _, file := range c.Files {
-		found, err := readManifest(file, stdin)
-		if err != nil {
-			return notChecked{err}
-		}
-		workloads = append(workloads, found...)
+	report, err := c.check(stdin)
+	if err == nil {
+		err = c.write(stdout, report)
 	}
-	report, err := manifest.Check(workloads, manifest.Worker{Config: c.config(), Workload: c.Workload, Container: c.Container})
-	if err != nil {
+	switch {
+	case err != nil:
 		return notChecked{err}
-	}
-	write := report.WriteText
-	if c.JSON {
-		write = report.WriteJSON
-	}
-	if err := write(stdout); err != nil {
-		return notChecked{err}
-	}
-	if report.Faults > 0 {
+	case report.Faults > 0:
 		return errors.New("the check found faults")
 	}
 	return nil
 }
 
-func (c checkCommand) config() lifecycle.Config {
+func (c checkCommand) check(stdin io.Reader) (report checkReport, err error) {
+	configs, manifests := []string{}, []string{}
+	if c.Config != "" {
+		configs = append(configs, c.Config)
+	}
+	for _, file := range c.Files {
+		if isConfiguration(file) {
+			configs = append(configs, file)
+		} else {
+			manifests = append(manifests, file)
+		}
+	}
+	var budget lifecycle.Config
+	switch {
+	case len(configs) > 1:
+		return report, fmt.Errorf("%s and %s are both configuration files; check one at a time", configs[0], configs[1])
+	case len(configs) == 1:
+		settings, err := inspect(configs[0])
+		if errors.As(err, &report.Mistakes) {
+			report.Faults = len(report.Mistakes)
+			return report, nil
+		}
+		report.Settings, budget = &settings, settings.Lifecycle
+		if err != nil || len(manifests) == 0 {
+			return report, err
+		}
+	case len(manifests) == 0:
+		return report, errors.New("name a configuration file, manifests or both")
+	}
+
+	var workloads []manifest.Workload
+	for _, file := range manifests {
+		found, err := readManifest(file, stdin)
+		if err != nil {
+			return report, err
+		}
+		workloads = append(workloads, found...)
+	}
+	report.Report, err = manifest.Check(workloads, manifest.Worker{Config: c.override(budget), Workload: c.Workload, Container: c.Container})
+	return report, err
+}
+
+func (c checkCommand) write(out io.Writer, report checkReport) (err error) {
+	switch {
+	case c.JSON:
+		encoder := json.NewEncoder(out)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(report)
+	case report.Mistakes != nil:
+		_, err = fmt.Fprintln(out, report.Mistakes)
+	case report.Settings != nil:
+		_, err = fmt.Fprintf(out, "# The effective settings\n%v\n", report.Settings)
+	}
+	if err != nil || len(report.Workloads) == 0 {
+		return err
+	}
+	return report.WriteText(out)
+}
+
+// override lays the flags over the file's budget.
+func (c checkCommand) override(file lifecycle.Config) lifecycle.Config {
 	return lifecycle.Config{
-		Grace: c.Grace, Drain: c.Drain, StartTimeout: c.StartTimeout,
-		PreStop:  zeroAs(lifecycle.NoPreStop, c.PreStop),
-		Withdraw: zeroAs(lifecycle.NoWithdraw, c.Withdraw),
+		Grace:        cmp.Or(c.Grace, file.Grace),
+		Drain:        cmp.Or(c.Drain, file.Drain),
+		StartTimeout: cmp.Or(c.StartTimeout, file.StartTimeout),
+		PreStop:      cmp.Or(zeroAs(lifecycle.NoPreStop, c.PreStop), file.PreStop),
+		Withdraw:     cmp.Or(zeroAs(lifecycle.NoWithdraw, c.Withdraw), file.Withdraw),
 	}
 }
 
@@ -87,6 +155,21 @@ func zeroAs(none time.Duration, flag *time.Duration) time.Duration {
 		return none
 	}
 	return *flag
+}
+
+var (
+	configurationKey = regexp.MustCompile(`(?im)^\W{0,3}\b(kafka|rocketmq|topics|scheduler|lifecycle)"? *:`)
+	manifestKey      = regexp.MustCompile(`(?m)(^|[{,])\W*(kind|apiVersion)"? *:`)
+)
+
+// isConfiguration goes by the keys, not by parsing, so that a file with invalid YAML is still known for what it is.
+func isConfiguration(name string) bool {
+	if info, err := os.Stat(name); name == "-" || err != nil || !info.Mode().IsRegular() || info.Size() > 16<<20 {
+		return false // a pipe can be read only once
+	}
+	text, _ := os.ReadFile(name) // reading it as a manifest reports the error
+	text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	return configurationKey.Match(text) && !manifestKey.Match(text)
 }
 
 func readManifest(name string, stdin io.Reader) ([]manifest.Workload, error) {

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/lastcall/lastcall/consumer/kafka"
 )
 
 const reference = "../../examples/service/deployment.yaml"
@@ -69,5 +71,40 @@ func TestCheckJSON(t *testing.T) {
 	}
 	if err := json.Unmarshal([]byte(out), &got); err != nil || status != 1 || got.Faults != 1 || got.Workloads[0].Findings[0] != (finding{"fault", "grace", 3}) {
 		t.Errorf("status %d, %v:\n%s", status, err, out)
+	}
+}
+
+const configured = "../../examples/configured/lastcall.yaml"
+
+func TestCheckConfigurationFile(t *testing.T) {
+	t.Setenv("KAFKA_ADDRS", "localhost:9092")
+	const mistaken = "../../config/testdata/mistakes.yaml"
+	const pod = "kind: Pod\nspec: {terminationGracePeriodSeconds: 40, containers: [{name: a}]}"
+	for _, c := range []struct {
+		args, want string
+		status     int
+	}{
+		{configured, "    concurrency: 256\n    ordering: key\n    timeout: 20s\n", 0},
+		{"--json --config " + configured, `"addrs": "${KAFKA_ADDRS}"`, 0},
+		{reference + " " + configured, "billing: ok", 0},
+		{configured + " -", "fault (grace)", 1},
+		{"--grace 40s " + configured + " -", "faults 0", 0},
+		{mistaken + " " + reference, "mistakes.yaml:8: topics.orders.timeout: needs a unit", 1},
+		{"--json " + mistaken, `"field": "topics.orders.timeout"`, 1},
+		{mistaken + " " + configured, "one at a time", 2},
+		{"--config missing.yaml", "missing.yaml", 2},
+		{"", "name a configuration file", 2},
+	} {
+		if out, status := runCheck(t, pod, c.args); status != c.status || !strings.Contains(out, c.want) {
+			t.Errorf("%s: status %d:\n%s", c.args, status, out)
+		}
+	}
+}
+
+func TestConfigFlagGivesTheBrokerAndResolvedTopics(t *testing.T) {
+	t.Setenv("KAFKA_ADDRS", "localhost:9092")
+	broker, c, err := brokerFlags{Config: configured}.open()
+	if b, ok := broker.(kafka.Broker); err != nil || !ok || b.Addrs[0] != "localhost:9092" || c.Group != "billing" || c.Topics[1].Concurrency != 64 {
+		t.Errorf("got %+v, %+v, %v", broker, c, err)
 	}
 }

@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -16,7 +15,7 @@ type Report struct {
 	Faults int `json:"faults"`
 	// Warnings counts those that depend on something outside the manifest.
 	Warnings  int      `json:"warnings"`
-	Workloads []result `json:"workloads"`
+	Workloads []result `json:"workloads,omitempty"`
 }
 
 type result struct {
@@ -69,13 +68,6 @@ func (r Report) WriteText(out io.Writer) error {
 	}
 	_, err := fmt.Fprintf(out, "%sworkloads %d  faults %d  warnings %d\n", &text, len(r.Workloads), r.Faults, r.Warnings)
 	return err
-}
-
-// WriteJSON writes the report as one object.
-func (r Report) WriteJSON(out io.Writer) error {
-	encoder := json.NewEncoder(out)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(r)
 }
 
 // printable makes text from outside into one bounded line with no control characters.
