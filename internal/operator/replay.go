@@ -187,6 +187,10 @@ func (r *replaying) write(ctx context.Context, d *destination) error {
 	if !r.AllGroups {
 		return r.admin.Redeliver(ctx, d.Target, copies)
 	}
+	// Without a place for the notes, each run would publish this batch again.
+	if err := r.admin.Note(ctx, d.Target, nil); err != nil {
+		return err
+	}
 	if err := r.admin.Publish(ctx, copies...); err != nil {
 		return err
 	}
