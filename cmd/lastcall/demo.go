@@ -3,11 +3,15 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
+	"io"
 	"os"
 	"os/signal"
 	"syscall"
 	"time"
 
+	"github.com/lastcall/lastcall/consumer/kafka"
+	"github.com/lastcall/lastcall/consumer/rocketmq"
 	"github.com/lastcall/lastcall/internal/demo"
 )
 
@@ -34,6 +38,22 @@ func (c demoCommand) Run() error {
 	if err != nil {
 		return err
 	}
+	config := demo.Config{Worker: []string{self, "demo-worker"}, DB: cmp.Or(c.DB, demo.Embedded), Kill: c.Kill}
+	switch {
+	case c.Kafka != "":
+		config.Broker = kafka.Broker{Addrs: []string{c.Kafka}}
+	case c.RocketMQ != "":
+		config.Broker = rocketmq.Broker{NameServers: []string{c.RocketMQ}, LockLease: c.LockLease}
+	}
+	result, err := restartWorkers(config, os.Stdout)
+	if result == nil {
+		return err
+	}
+	return errors.Join(append(result.Faults(), err)...)
+}
+
+// restartWorkers is [demo.Run], which a signal ends early.
+func restartWorkers(config demo.Config, out io.Writer) (*demo.Result, error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	// A second Ctrl-C cuts the clean-up short. The workers then exit by themselves.
@@ -41,11 +61,7 @@ func (c demoCommand) Run() error {
 	// A reader that quits early, such as head, must not prevent the clean-up.
 	signal.Ignore(syscall.SIGPIPE)
 
-	return demo.Run(ctx, demo.Config{
-		Worker: []string{self, "demo-worker"},
-		Kafka:  c.Kafka, RocketMQ: c.RocketMQ, LockLease: c.LockLease,
-		DB: cmp.Or(c.DB, demo.Embedded), Kill: c.Kill,
-	}, os.Stdout)
+	return demo.Run(ctx, config, out)
 }
 
 type workerCommand struct {

@@ -24,6 +24,10 @@ import (
 const asProgram = "LASTCALL_TEST_AS_PROGRAM"
 
 func TestMain(m *testing.M) {
+	if len(os.Args) > 2 && os.Args[1] == asWorker {
+		drilledWorker(os.Args[2], os.Args[3:])
+		return
+	}
 	if os.Getenv(asProgram) != "" {
 		main()
 		return
@@ -38,7 +42,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// run is a demo in a process group and a temporary directory of its own.
+// run is a demo or a drill in a process group and a temporary directory of its own.
 type run struct {
 	cmd            *exec.Cmd
 	tmp            string
@@ -48,11 +52,16 @@ type run struct {
 
 func startDemo(t *testing.T, args ...string) *run {
 	t.Helper()
+	return startInGroup(t, append([]string{"demo"}, args...)...)
+}
+
+func startInGroup(t *testing.T, args ...string) *run {
+	t.Helper()
 	self, err := os.Executable()
 	must(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	t.Cleanup(cancel)
-	r := &run{cmd: exec.CommandContext(ctx, self, append([]string{"demo"}, args...)...), tmp: t.TempDir()}
+	r := &run{cmd: exec.CommandContext(ctx, self, args...), tmp: t.TempDir()}
 	r.cmd.Env = append(os.Environ(), asProgram+"=1", "TMPDIR="+r.tmp, "GORACE=atexit_sleep_ms=0")
 	r.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	r.cmd.Stderr = &r.stderr

@@ -72,7 +72,7 @@ func TestInterruptedDemoCleansUpARealBroker(t *testing.T) {
 // checkBrokerIsClean waits until no topic or group has the name in the demo's output.
 func checkBrokerIsClean(t *testing.T, out string) {
 	t.Helper()
-	name := regexp.MustCompile(`lastcall-demo-\w+`).FindString(out)
+	name := regexp.MustCompile(`lastcall-(demo|drill)-\w+`).FindString(out)
 	if name == "" {
 		t.Fatalf("the output names no topic:\n%s", out)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/lastcall/lastcall/ack"
 	"github.com/lastcall/lastcall/internal/demo"
+	"github.com/lastcall/lastcall/internal/drill"
 	"github.com/lastcall/lastcall/internal/fleet"
 )
 
@@ -47,13 +48,13 @@ func readStored(t *testing.T, admin sarama.ClusterAdmin, rig *demo.Rig) stored {
 	return s
 }
 
-func (s stored) settled(h demo.Handled) bool {
+func (s stored) settled(h drill.Entry) bool {
 	ledger := s.ledgers[h.Partition]
 	return ledger != nil && ledger.NextUnsettled(h.Offset) != h.Offset
 }
 
 // age is how long the worker's oldest success had been waiting for a commit.
-func (s stored) age(worker string, record []demo.Handled) (age time.Duration) {
+func (s stored) age(worker string, record []drill.Entry) (age time.Duration) {
 	for _, h := range record {
 		if h.Worker == worker && !s.settled(h) {
 			age = max(age, s.at.Sub(h.At))
@@ -83,7 +84,7 @@ func TestKillsLoseNothingAndRepeatOnlyWorkSinceTheLastCommit(t *testing.T) {
 		t.Error("no kill caught uncommitted work, so the run proves too little")
 	}
 
-	previous := map[int]demo.Handled{}
+	previous := map[int]drill.Entry{}
 	for _, h := range result.Record {
 		if earlier, repeated := previous[h.ID]; repeated {
 			switch position, killed := beforeKill[earlier.Worker]; {

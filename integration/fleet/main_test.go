@@ -13,8 +13,10 @@ import (
 
 	"github.com/IBM/sarama"
 
+	"github.com/lastcall/lastcall/consumer/kafka"
 	"github.com/lastcall/lastcall/integration/servers"
 	"github.com/lastcall/lastcall/internal/demo"
+	"github.com/lastcall/lastcall/internal/drill"
 )
 
 const replicas = 3
@@ -39,14 +41,8 @@ func run(m *testing.M) error {
 	}
 	defer os.RemoveAll(dir)
 	program = filepath.Join(dir, "lastcall")
-	// Under the race detector, a race in a worker makes its stop unclean.
-	info, _ := debug.ReadBuildInfo()
-	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	// The RocketMQ client has races of its own, so the detector leaves its code out.
-	const exempt = "-gcflags=github.com/apache/rocketmq-client-go/v2/...=-race=false -l"
-	build := exec.Command("go", "build", fmt.Sprint("-race=", race), exempt, "-o", program, "github.com/lastcall/lastcall/cmd/lastcall")
-	if out, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("building lastcall: %w\n%s", err, out)
+	if err := build(program, "cmd/lastcall"); err != nil {
+		return err
 	}
 	// The detector's pause at exit would give the group a rest after each stop.
 	if err := os.Setenv("GORACE", "atexit_sleep_ms=0"); err != nil {
@@ -60,6 +56,20 @@ func run(m *testing.M) error {
 	}
 	m.Run()
 	return broker.Close()
+}
+
+// build makes one of the module's programs.
+func build(path, pkg string) error {
+	// Under the race detector, a race in a worker makes its stop unclean.
+	info, _ := debug.ReadBuildInfo()
+	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	// The RocketMQ client has races of its own, so the detector leaves its code out.
+	const exempt = "-gcflags=github.com/apache/rocketmq-client-go/v2/...=-race=false -l"
+	cmd := exec.Command("go", "build", fmt.Sprint("-race=", race), exempt, "-o", path, "github.com/lastcall/lastcall/"+pkg)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("building %s: %w\n%s", pkg, err, out)
+	}
+	return nil
 }
 
 func must(t *testing.T, err error) {
@@ -81,8 +91,8 @@ func newAdmin(t *testing.T) sarama.ClusterAdmin {
 func newRig(t *testing.T, config demo.Config) *demo.Rig {
 	t.Helper()
 	config.Worker = []string{program, "demo-worker"}
-	if config.RocketMQ == "" {
-		config.Kafka = broker.Addr
+	if config.Broker == nil {
+		config.Broker = kafka.Broker{Addrs: []string{broker.Addr}}
 	}
 	rig, err := demo.NewRig(t.Context(), config)
 	must(t, err)
@@ -113,13 +123,15 @@ func finish(t *testing.T, rig *demo.Rig) demo.Result {
 	result, err := rig.Finish(t.Context())
 	must(t, err)
 	t.Log(result)
-	if result.Unclean != nil {
-		t.Errorf("the last stops: %v", result.Unclean)
+	for _, s := range result.Stops {
+		if s.Err != nil {
+			t.Errorf("an unclean stop: %v", s.Err)
+		}
 	}
-	if result.Tally.Lost > 0 || result.Tally.OutOfOrder > 0 {
+	if result.Tally.Lost+result.Tally.DeadLettered > 0 || result.Tally.OutOfOrder > 0 {
 		t.Errorf("messages were lost or reordered: %v", result.Tally)
 	}
-	if !slices.ContainsFunc(result.Record, func(h demo.Handled) bool { return h.Attempt > 1 }) {
+	if !slices.ContainsFunc(result.Record, func(h drill.Entry) bool { return h.Attempt > 1 }) {
 		t.Error("no message was retried, so the run proves too little")
 	}
 	return result

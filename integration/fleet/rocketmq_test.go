@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lastcall/lastcall/consumer/rocketmq"
 	"github.com/lastcall/lastcall/integration/servers"
 	"github.com/lastcall/lastcall/internal/demo"
 	"github.com/lastcall/lastcall/internal/fleet"
@@ -19,10 +20,14 @@ func TestRocketMQ(t *testing.T) {
 	cluster, err := servers.StartRocketMQ(t.Context(), servers.RocketMQConfig{LockLease: lockLease})
 	must(t, err)
 	t.Cleanup(func() { must(t, cluster.Close()) })
-	config := demo.Config{RocketMQ: cluster.Addr, LockLease: lockLease}
+	config := demo.Config{Broker: rocketmq.Broker{NameServers: []string{cluster.Addr}, LockLease: lockLease}}
 
 	t.Run("DemoRunsAndCleansUp", func(t *testing.T) {
 		t.Log(runDemo(t, "--rocketmq", cluster.Addr, "--lock-lease", lockLease.String()))
+		checkRocketMQIsClean(t, cluster)
+	})
+	t.Run("DrillPassesTheExampleAndCleansUp", func(t *testing.T) {
+		drillExample(t, "rocketmq", "--rocketmq", cluster.Addr)
 		checkRocketMQIsClean(t, cluster)
 	})
 	t.Run("GracefulRestartsLoseRepeatAndReorderNothing", func(t *testing.T) { checkGracefulRestarts(t, config) })
@@ -56,7 +61,7 @@ func checkKillsAndRestart(t *testing.T, cluster *servers.RocketMQ, config demo.C
 	}
 }
 
-// checkRocketMQIsClean looks for a demo's name among the topics and groups.
+// checkRocketMQIsClean looks for a demo's or a drill's name among the topics and groups.
 func checkRocketMQIsClean(t *testing.T, cluster *servers.RocketMQ) {
 	t.Helper()
 	var client remoting.Client
@@ -71,7 +76,7 @@ func checkRocketMQIsClean(t *testing.T, cluster *servers.RocketMQ) {
 	} {
 		reply, err := client.Call(t.Context(), list.addr, list.code, nil, nil)
 		must(t, err)
-		if left := regexp.MustCompile(`[^"]*lastcall-demo-[^"]*`).FindAll(reply.Body, -1); len(left) > 0 || len(reply.Body) == 0 {
+		if left := regexp.MustCompile(`[^"]*lastcall-(demo|drill)-[^"]*`).FindAll(reply.Body, -1); len(left) > 0 || len(reply.Body) == 0 {
 			t.Errorf("the %s (%d bytes) still have %s", list.what, len(reply.Body), left)
 		}
 	}

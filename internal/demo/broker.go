@@ -2,10 +2,12 @@ package demo
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"time"
 
 	"github.com/lastcall/lastcall/consumer"
+	"github.com/lastcall/lastcall/consumer/kafka"
+	"github.com/lastcall/lastcall/consumer/rocketmq"
 )
 
 const (
@@ -14,48 +16,37 @@ const (
 	answerTimeout = 10 * time.Second
 )
 
-// broker is a cluster with a throw-away topic on it. All that a rig knows of
-// Kafka or RocketMQ is behind this and [endpoint].
+// broker is a cluster with throw-away topics on it. All that a rig knows of Kafka or RocketMQ is behind this.
 type broker interface {
 	consumer.Publisher
-	endpoint() endpoint
+	// create makes a topic, and notes the group that will consume it.
+	create(ctx context.Context, group, topic string) error
 	traits() traits
-	// close deletes what the rig made. Call it after the workers have exited.
+	// close deletes what the rig and its workers made. Call it after they have exited.
 	close() error
 }
 
-// traits is how brokers differ for those who watch a rig.
+// traits is how brokers differ for a rig's workers, and for those who watch it.
 type traits struct {
+	system string
+	addrs  []string
+	// patience is how long the group waits for a killed worker, or zero for the adapter's default.
+	patience time.Duration
 	// where, layout and afterKill are phrases for the display.
 	where, layout, afterKill string
 	// stall is how long a part of the topic may rightly have no consumer, beyond a rig's usual waits.
 	stall time.Duration
 }
 
-// openBroker creates a topic. name is also that of the group.
+// openBroker connects. name begins the names of all that it may delete.
 func openBroker(ctx context.Context, config Config, name string) (broker, error) {
-	switch {
-	case config.RocketMQ == "":
-		return openKafka(ctx, config, name)
-	case config.Kafka == "":
-		return openRocketMQ(ctx, config, name)
+	switch b := config.Broker.(type) {
+	case nil:
+		return openKafka(ctx, nil, config, name)
+	case kafka.Broker:
+		return openKafka(ctx, &b, config, name)
+	case rocketmq.Broker:
+		return openRocketMQ(ctx, b)
 	}
-	return nil, errors.New("choose Kafka or RocketMQ, not both")
-}
-
-// endpoint tells a worker how to reach the broker. One of its fields is set.
-type endpoint struct {
-	Kafka    *kafkaEndpoint
-	RocketMQ *rocketMQEndpoint
-}
-
-// adapter returns nil if no field is set.
-func (e endpoint) adapter() consumer.Broker {
-	switch {
-	case e.Kafka != nil:
-		return e.Kafka.adapter()
-	case e.RocketMQ != nil:
-		return e.RocketMQ.adapter()
-	}
-	return nil
+	return nil, fmt.Errorf("cannot create topics on a %T", config.Broker)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -26,8 +25,7 @@ const dsnVariable = "LASTCALL_DEMO_DSN"
 // database has a rig's throw-away tables, whose names begin with prefix.
 type database struct {
 	sqldb.DB
-	dsn, prefix string
-	dir         string // of an embedded one
+	dsn, rigName, prefix string
 }
 
 func tablePrefix(rigName string) string { return strings.ReplaceAll(rigName, "-", "_") }
@@ -44,8 +42,9 @@ func connect(dsn string) (*sqlx.DB, error) {
 	return nil, errors.New("the DSN must be postgres://USER:PASSWORD@HOST:PORT/DB, USER:PASSWORD@tcp(HOST:PORT)/DB for MySQL, or file:PATH for SQLite")
 }
 
-func openDatabase(ctx context.Context, dsn, rigName string) (_ *database, err error) {
-	d := &database{dsn: dsn, prefix: tablePrefix(rigName)}
+// openDatabase keeps an embedded one in dir.
+func openDatabase(ctx context.Context, dsn, rigName, dir string) (_ *database, err error) {
+	d := &database{dsn: dsn, rigName: rigName, prefix: tablePrefix(rigName)}
 	defer func() {
 		if err != nil {
 			_ = d.close() // it would only repeat the cause
@@ -53,10 +52,7 @@ func openDatabase(ctx context.Context, dsn, rigName string) (_ *database, err er
 		}
 	}()
 	if dsn == Embedded {
-		if d.dir, err = os.MkdirTemp("", "lastcall-demo-"); err != nil {
-			return nil, err
-		}
-		d.dsn = "file:" + filepath.Join(d.dir, "db") + "?_pragma=journal_mode(wal)&_pragma=synchronous(normal)&_pragma=busy_timeout(5000)"
+		d.dsn = "file:" + filepath.Join(dir, "db") + "?_pragma=journal_mode(wal)&_pragma=synchronous(normal)&_pragma=busy_timeout(5000)"
 	}
 	pool, err := connect(d.dsn)
 	if err != nil {
@@ -100,16 +96,13 @@ func (d *database) close() error {
 		for _, statement := range []string{
 			"DROP TABLE IF EXISTS " + d.prefix + "_ticks",
 			"DROP TABLE IF EXISTS " + d.prefix + "_effects",
-			"DELETE FROM lastcall_leases WHERE name = 'job/" + d.prefix + "/" + jobName + "'",
-			"DELETE FROM lastcall_fences WHERE name = 'job/" + d.prefix + "/" + jobName + "'",
+			"DELETE FROM lastcall_leases WHERE name = 'job/" + d.rigName + "/" + jobName + "'",
+			"DELETE FROM lastcall_fences WHERE name = 'job/" + d.rigName + "/" + jobName + "'",
 		} {
 			_, err := d.Change(ctx, statement)
 			errs = append(errs, err)
 		}
 		errs = append(errs, d.Close())
-	}
-	if d.dir != "" {
-		errs = append(errs, os.RemoveAll(d.dir))
 	}
 	return errors.Join(errs...)
 }

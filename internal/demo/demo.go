@@ -1,12 +1,11 @@
 // Package demo restarts real worker processes under load, and counts what they
-// lost, repeated or reordered. [Run] is the command "lastcall demo"; acceptance
-// tests drive the same [Rig] harder.
+// lost, repeated or reordered. [Run] is "lastcall drill", and with this package's
+// own worker "lastcall demo". Acceptance tests drive the same [Rig] harder.
 package demo
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"sync"
 	"time"
@@ -21,30 +20,25 @@ const (
 )
 
 // Run restarts three workers one by one under load, and writes what happens to
-// out, ending with the tally. The result is nil only if the tally is perfect and
-// every stop was clean. However it ends, it first removes all that it made.
-func Run(ctx context.Context, config Config, out io.Writer) error {
+// out, ending with the tally. The error says that the run could not be finished
+// or cleared away; [Result.Faults] has the verdict. However it ends, it first removes all that it made.
+func Run(ctx context.Context, config Config, out io.Writer) (*Result, error) {
 	rig, err := NewRig(ctx, config)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	d := &display{out: out, began: time.Now()}
 	d.intro(rig)
-
-	stops, err := restartAll(ctx, rig, d)
-	var result Result
-	if err == nil {
-		result, err = rig.Finish(ctx)
-	}
+	result, err := restartAll(ctx, rig, d)
 	closeErr := rig.Close()
 	if err != nil {
-		return errors.Join(err, closeErr)
+		return nil, errors.Join(err, closeErr)
 	}
 	d.outro(result)
-	return errors.Join(verdict(result, stops), closeErr)
+	return &result, closeErr
 }
 
-func restartAll(ctx context.Context, rig *Rig, d *display) (stops []Stop, err error) {
+func restartAll(ctx context.Context, rig *Rig, d *display) (Result, error) {
 	start := func(n int) error {
 		started, err := rig.Start(ctx, n)
 		for _, p := range started {
@@ -53,66 +47,48 @@ func restartAll(ctx context.Context, rig *Rig, d *display) (stops []Stop, err er
 		return err
 	}
 	if err := start(replicas); err != nil {
-		return nil, err
+		return Result{}, err
+	}
+	for _, topic := range rig.unfed {
+		d.event("no sample is for topic %q, so its handler is not tried", topic)
 	}
 
 	var progress sync.WaitGroup
 	defer progress.Wait()
-	restarting, done := context.WithCancel(ctx)
+	running, done := context.WithCancel(ctx)
 	defer done()
-	progress.Go(func() { d.progress(restarting, rig) })
+	progress.Go(func() { d.progress(running, rig.load) })
 
 	if err := rig.Work(ctx, interlude); err != nil {
-		return nil, err
+		return Result{}, err
 	}
 	for _, p := range rig.Workers() {
-		stop, err := end(ctx, rig, d, p)
-		if err != nil {
-			return nil, err
+		if rig.counter.onlyFailures() {
+			break // no restart could prove anything
 		}
-		stops = append(stops, stop)
+		if err := end(ctx, rig, d, p); err != nil {
+			return Result{}, err
+		}
 		if err := start(1); err != nil {
-			return nil, err
+			return Result{}, err
 		}
 		if err := rig.Work(ctx, interlude); err != nil {
-			return nil, err
+			return Result{}, err
 		}
 	}
-	return stops, nil
+	return rig.Finish(ctx)
 }
 
-func end(ctx context.Context, rig *Rig, d *display, p *fleet.Process) (Stop, error) {
+func end(ctx context.Context, rig *Rig, d *display, p *fleet.Process) error {
 	if rig.config.Kill {
 		d.event("SIGKILL to %s; %s", p.Name, rig.broker.traits().afterKill)
 		_, err := rig.Stop(ctx, fleet.Kill, p)
-		return Stop{Worker: p.Name}, err
+		return err
 	}
 	d.event("SIGTERM to %s", p.Name)
 	stopped, err := rig.Stop(ctx, fleet.Term, p)
-	if err != nil {
-		return Stop{}, err
+	if err == nil {
+		d.stop(stopped[0])
 	}
-	d.stop(stopped[0])
-	return stopped[0], nil
-}
-
-// verdict returns all that keeps a finished run from being a success.
-func verdict(result Result, restarts []Stop) error {
-	errs := []error{result.Unclean}
-	t := result.Tally
-	if result.Effects != nil { // a kill may repeat a delivery, but not its effect
-		t.Repeated = result.Effects.Twice
-	}
-	if t.Sent == 0 {
-		errs = append(errs, errors.New("nothing was sent"))
-	} else if t != (Tally{Sent: t.Sent}) || result.Ticks != nil && *result.Ticks != (Ticks{}) {
-		errs = append(errs, fmt.Errorf("the promise was broken: %v", result))
-	}
-	if len(restarts) == 0 {
-		errs = append(errs, errors.New("nothing was restarted"))
-	}
-	for _, s := range restarts {
-		errs = append(errs, s.Err)
-	}
-	return errors.Join(errs...)
+	return err
 }

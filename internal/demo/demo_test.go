@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lastcall/lastcall/internal/fleet"
+	"github.com/lastcall/lastcall/internal/drill"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -27,9 +27,9 @@ func TestCountFindsEachFault(t *testing.T) {
 		"swapped":                      {[]int{2, 0, 4, 1, 3, 5}, Tally{OutOfOrder: 1}},
 		"one overtakes two":            {[]int{4, 0, 2, 1, 3, 5}, Tally{OutOfOrder: 2}},
 	} {
-		var record []Handled
+		var record []drill.Entry
 		for _, id := range c.ids {
-			record = append(record, Handled{ID: id, Key: []string{"even", "odd"}[id%2]})
+			record = append(record, drill.Entry{ID: id, Lane: int64(1 + id%2)})
 		}
 		c.want.Sent = 6
 		if got := count(6, record); got != c.want {
@@ -38,36 +38,43 @@ func TestCountFindsEachFault(t *testing.T) {
 	}
 }
 
-func TestRecordLineKeepsEveryField(t *testing.T) {
-	want := Handled{ID: 1, Key: "key-2", Partition: 3, Offset: 4, Attempt: 5, Worker: "worker-6", At: time.Unix(7, 8)}
-	if got, err := parseHandled(want.line()); err != nil || got != want {
-		t.Errorf("got %+v and error %v, want %+v", got, err, want)
-	}
-	for _, line := range []string{"", "1 key-2 3 four 5 worker-6 7"} {
-		if _, err := parseHandled(line); err == nil {
-			t.Errorf("%q was accepted", line)
-		}
+func count(sent int, record []drill.Entry) Tally {
+	c := newCounter()
+	c.follow(record[:len(record)/2])
+	c.follow(record)
+	return c.tally(sent)
+}
+
+func TestOnlyASuccessOrADeadLetterEndsAMessage(t *testing.T) {
+	got := count(5, []drill.Entry{
+		{ID: 0, Event: drill.Began}, {ID: 0, Event: drill.Failed},
+		{ID: 1, Event: drill.DeadLettered}, {ID: 1, Event: drill.DeadLettered},
+		{ID: 4}, {ID: 3}, // in no lane
+		{ID: 2, Event: drill.DeadLettered}, {ID: 2},
+	})
+	if want := (Tally{Sent: 5, Lost: 1, DeadLettered: 1}); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
 	}
 }
 
 func TestOnlyAPerfectRunSucceeds(t *testing.T) {
-	perfect, clean := Result{Tally: Tally{Sent: 5}}, []Stop{{}}
-	if err := verdict(perfect, clean); err != nil {
-		t.Errorf("a perfect run failed: %v", err)
+	perfect := Tally{Sent: 5}
+	if faults := (Result{Tally: perfect, Restarts: 1}).Faults(); len(faults) > 0 {
+		t.Errorf("a perfect run failed: %v", faults)
 	}
-	for want, err := range map[string]error{
-		"lost 1":                verdict(Result{Tally: Tally{Sent: 5, Lost: 1}}, clean),
-		"repeated 1":            verdict(Result{Tally: Tally{Sent: 5, Repeated: 1}}, clean),
-		"out-of-order 1":        verdict(Result{Tally: Tally{Sent: 5, OutOfOrder: 1}}, clean),
-		"ticks-doubled 1":       verdict(Result{Tally: perfect.Tally, Ticks: new(countTicks([]int{1, 2, 2, 3}, 2, 3))}, clean),
-		"ticks-missed 2":        verdict(Result{Tally: perfect.Tally, Ticks: new(countTicks([]int{1, 3}, 1, 4))}, clean),
-		"applied-twice 1":       verdict(Result{Tally: perfect.Tally, Effects: new(countEffects([]int{0, 1, 2, 2, 3, 4}, 5))}, clean),
-		"nothing was sent":      verdict(Result{}, clean),
-		"nothing was restarted": verdict(perfect, nil),
-		"bad restart":           verdict(perfect, []Stop{{Exit: fleet.Exit{Err: errors.New("bad restart")}}}),
-		"bad last stop":         verdict(Result{Tally: perfect.Tally, Unclean: errors.New("bad last stop")}, clean),
+	for want, r := range map[string]Result{
+		"1 lost":                {Tally: Tally{Sent: 5, Lost: 1}},
+		"1 repeated":            {Tally: Tally{Sent: 5, Repeated: 1}},
+		"1 out of order":        {Tally: Tally{Sent: 5, OutOfOrder: 1}},
+		"1 dead-lettered":       {Tally: Tally{Sent: 5, DeadLettered: 1}},
+		"ticks-doubled 1":       {Tally: perfect, Ticks: new(countTicks([]int{1, 2, 2, 3}, 2, 3))},
+		"ticks-missed 2":        {Tally: perfect, Ticks: new(countTicks([]int{1, 3}, 1, 4))},
+		"1 applied twice":       {Tally: perfect, Effects: new(countEffects([]int{0, 1, 2, 2, 3, 4}, 5))},
+		"nothing was sent":      {},
+		"nothing was restarted": {Tally: perfect},
+		"bad stop":              {Tally: perfect, Stops: []Stop{{Err: errors.New("bad stop")}}},
 	} {
-		if err == nil || !strings.Contains(err.Error(), want) {
+		if err := errors.Join(r.Faults()...); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
 	}

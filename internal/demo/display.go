@@ -2,6 +2,7 @@ package demo
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/safetext"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -38,32 +40,36 @@ func (d *display) event(format string, args ...any) {
 }
 
 func (d *display) intro(rig *Rig) {
-	broker := rig.broker.traits()
+	broker, config := rig.broker.traits(), rig.config
 	d.printf("Restarting %d worker processes, one by one, under load.\n\n", replicas)
 	d.printf("broker    %s\n", broker.where)
-	d.printf("topic     %s, %s, deleted afterwards\n", rig.Topic, broker.layout)
+	d.printf("topics    %s-*, %s, deleted afterwards\n", rig.plan.Name, broker.layout)
+	if !config.demo() {
+		d.printf("load      up to %d messages a second, copied from %d samples\n", config.Rate, len(config.Samples))
+		d.printf("off       publishers, the outbox, scheduled jobs, leaders and registrars\n")
+		d.printf("WARNING   your handlers run, and their side effects are real: databases, APIs, e-mail\n\n")
+		return
+	}
 	if db := rig.database; db != nil {
 		d.printf("job       every second, on one of the workers, in %s\n", db.Dialect)
 	}
-	if rig.config.Kill {
+	if config.Kill {
 		d.printf("effect    one row for each message, through the idempotency store; kills will repeat deliveries\n")
 		d.printf("kills     when a worker dies, %s\n", broker.afterKill)
 	}
-	d.printf("load      %d messages a second over %d keys\n", perSecond, keys)
+	d.printf("load      %d messages a second over %d keys\n", config.Rate, keys)
 	d.printf("handlers  %d at once per worker, 0 to 500 ms each, 1 in %d fails once\n\n", concurrency, failEvery)
 }
 
 // progress prints the counts once a second until ctx ends.
-func (d *display) progress(ctx context.Context, rig *Rig) {
+func (d *display) progress(ctx context.Context, l *load) {
 	for sleep(ctx, time.Second) == nil {
-		if record, err := rig.fleet.Record(); err == nil { // else the rig reports it
-			d.event("%6d sent %6d handled", rig.load.sent(), len(record))
-		}
+		d.event("%6d sent %6d handled", l.sent(), l.handled.Load())
 	}
 }
 
 func (d *display) stop(s Stop) {
-	if s.Report == nil || len(s.Report.Components) == 0 {
+	if s.Report == nil {
 		d.event("%s ended with no account of its stop", s.Worker)
 		return
 	}
@@ -79,11 +85,29 @@ func (d *display) outro(r Result) {
 	d.printf("%v\n", r)
 }
 
+// slowestConsumer returns a zero summary if there is none.
+func slowestConsumer(r lifecycle.Report) (slowest lifecycle.Summary) {
+	var longest time.Duration
+	for _, c := range r.Components {
+		var took time.Duration
+		for _, p := range c.Phases {
+			took += p.Duration
+		}
+		if took >= longest && slices.ContainsFunc(c.Phases, func(p lifecycle.Phase) bool { return p.Name == "commit" }) {
+			slowest, longest = c, took
+		}
+	}
+	return slowest
+}
+
+// printable makes a name that came from a worker safe for a terminal.
+func printable(text string) string { return safetext.Error(errors.New(text), 300) }
+
 // timeline draws the phases of a worker's stop, one to a line, to scale.
 func timeline(r lifecycle.Report) string {
-	consumer := r.Components[len(r.Components)-1]
+	consumer := slowestConsumer(r)
 	// The consumer's phases stand in for the process's first, which contains them.
-	phases := slices.Concat(consumer.Phases, r.Phases[1:])
+	phases := slices.Concat(consumer.Phases, r.Phases[min(1, len(r.Phases)):])
 	notes := map[string]string{
 		"drain":  fmt.Sprintf("%d finished", consumer.Finished),
 		"settle": fmt.Sprintf("%d handed over", consumer.HandedOver),
@@ -100,7 +124,7 @@ func timeline(r lifecycle.Report) string {
 	var lines strings.Builder
 	var at time.Duration
 	for i, p := range phases {
-		if i == len(consumer.Phases) { // the scheduler may have taken longer
+		if i == len(consumer.Phases) { // another component may have taken longer
 			at = r.Phases[0].Duration
 		}
 		from := column(at)
@@ -109,7 +133,7 @@ func timeline(r lifecycle.Report) string {
 		if width := column(at) - from; width > 0 {
 			bar = strings.Repeat("█", width)
 		}
-		line := fmt.Sprintf("%s  %-9s %-*s %8s  %s", indent, p.Name, barWidth, strings.Repeat(" ", from)+bar, milliseconds(p.Duration), notes[p.Name])
+		line := fmt.Sprintf("%s  %-9s %-*s %8s  %s", indent, printable(p.Name), barWidth, strings.Repeat(" ", from)+bar, milliseconds(p.Duration), notes[p.Name])
 		lines.WriteString(strings.TrimRight(line, " ") + "\n")
 	}
 	return strings.TrimSuffix(lines.String(), "\n")

@@ -15,18 +15,19 @@ import (
 const jobName = "tick"
 
 // newScheduler returns a worker's share in a job that writes down each second. Nothing in its table prevents a double.
-func newScheduler(ctx context.Context, db *sqlx.DB, prefix string, logger *slog.Logger) (*scheduler.Scheduler, error) {
+// A drill lets it run because its service has the drill's name.
+func newScheduler(ctx context.Context, db *sqlx.DB, rigName string, logger *slog.Logger) (*scheduler.Scheduler, error) {
 	store, err := sqllock.Open(ctx, db)
 	if err != nil {
 		return nil, err
 	}
-	return scheduler.New(store, scheduler.Config{Service: prefix, TTL: 3 * time.Second, Logger: logger, Jobs: []scheduler.Job{{
+	return scheduler.New(store, scheduler.Config{Service: rigName, TTL: 3 * time.Second, Logger: logger, Jobs: []scheduler.Job{{
 		Name: jobName, Schedule: "@every 1s", Missed: scheduler.RunAll,
 		Run: scheduler.InTx(store, func(ctx context.Context, tx *sqlx.Tx, run scheduler.Run) error {
 			if err := sleep(ctx, 200*time.Millisecond); err != nil {
 				return err
 			}
-			_, err := tx.ExecContext(ctx, fmt.Sprintf("INSERT INTO %s_ticks VALUES (%d)", prefix, run.Instant.Unix()))
+			_, err := tx.ExecContext(ctx, fmt.Sprintf("INSERT INTO %s_ticks VALUES (%d)", tablePrefix(rigName), run.Instant.Unix()))
 			return err
 		}),
 	}}})
@@ -56,7 +57,7 @@ func (r *Rig) awaitTicks(ctx context.Context) (last int, err error) {
 		return 0, err
 	}
 	began := time.Now()
-	return last, r.await(ctx, "the job to catch up", func([]Handled) bool {
+	return last, r.await(ctx, "the job to catch up", func() bool {
 		rows, err := r.database.numbers(ctx, "ticks")
 		return err == nil && countTicks(rows, last, last).Missed == 0 || time.Since(began) > silence
 	})

@@ -1,73 +1,63 @@
 package demo
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kfake"
 
 	"github.com/lastcall/lastcall/consumer/kafka"
+	"github.com/lastcall/lastcall/internal/drill"
 )
 
 // emptyTimeout outlasts the session of a worker that had to be killed.
 const emptyTimeout = 20 * time.Second
 
-type kafkaEndpoint struct {
-	Addr           string
-	SessionTimeout time.Duration
-}
-
-func (e kafkaEndpoint) adapter() kafka.Broker {
-	return kafka.Broker{Addrs: []string{e.Addr}, Configure: func(c *sarama.Config) {
-		c.Consumer.Group.Session.Timeout = cmp.Or(e.SessionTimeout, c.Consumer.Group.Session.Timeout)
-	}}
-}
-
 type kafkaBroker struct {
-	kafkaEndpoint
 	*kafka.Publisher
-	name     string
-	embedded *kfake.Cluster
-	admin    sarama.ClusterAdmin
-	// created is set once the topic may exist.
-	created bool
+	name           string
+	addrs          []string
+	sessionTimeout time.Duration
+	embedded       *kfake.Cluster
+	admin          sarama.ClusterAdmin
+	// groups and topics are those that may exist.
+	groups, topics []string
 }
 
-// openKafka starts an embedded broker, on the loopback address, if config names none.
-func openKafka(ctx context.Context, config Config, name string) (broker, error) {
-	b := &kafkaBroker{kafkaEndpoint: kafkaEndpoint{config.Kafka, config.SessionTimeout}, name: name}
-	if config.Kill && b.SessionTimeout == 0 {
+// openKafka starts an embedded broker, on the loopback address, if cluster is nil.
+func openKafka(ctx context.Context, cluster *kafka.Broker, config Config, name string) (broker, error) {
+	b := &kafkaBroker{name: name, sessionTimeout: config.SessionTimeout}
+	if config.Kill && b.sessionTimeout == 0 {
 		// A killed worker's partitions wait this long. Kafka allows no less than 6 s.
-		b.SessionTimeout = map[bool]time.Duration{true: 3 * time.Second, false: 6 * time.Second}[b.Addr == ""]
+		b.sessionTimeout = map[bool]time.Duration{true: 3 * time.Second, false: 6 * time.Second}[cluster == nil]
 	}
-	if b.Addr == "" {
+	if cluster == nil {
 		var err error
 		if b.embedded, err = kfake.NewCluster(kfake.NumBrokers(1), kfake.GroupMinSessionTimeout(time.Second)); err != nil {
 			return nil, fmt.Errorf("starting the embedded broker: %w", err)
 		}
-		b.Addr = b.embedded.ListenAddrs()[0]
+		cluster = &kafka.Broker{Addrs: b.embedded.ListenAddrs()}
 	}
-	if err := b.connect(ctx); err != nil {
+	b.addrs = cluster.Addrs
+	if err := b.connect(ctx, *cluster); err != nil {
 		return nil, errors.Join(err, b.close())
-	}
-	if err := b.createTopic(ctx); err != nil {
-		return nil, errors.Join(fmt.Errorf("creating topic %s on %s: %w", b.name, b.Addr, err), b.close())
 	}
 	return b, nil
 }
 
-func (b *kafkaBroker) endpoint() endpoint { return endpoint{Kafka: &b.kafkaEndpoint} }
+func (b *kafkaBroker) where() string { return strings.Join(b.addrs, ",") }
 
 func (b *kafkaBroker) traits() traits {
 	t := traits{
-		where:     b.Addr,
+		system: drill.Kafka, addrs: b.addrs, patience: b.sessionTimeout,
+		where:     b.where(),
 		layout:    fmt.Sprintf("%d partitions", partitions),
-		afterKill: fmt.Sprintf("its partitions wait for the %v session timeout", b.SessionTimeout),
+		afterKill: fmt.Sprintf("its partitions wait for the %v session timeout", b.sessionTimeout),
 	}
 	if b.embedded != nil {
 		t.where += " (embedded)"
@@ -75,26 +65,33 @@ func (b *kafkaBroker) traits() traits {
 	return t
 }
 
-func (b *kafkaBroker) connect(ctx context.Context) (err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, answerTimeout, fmt.Errorf("no answer from %s in %v", b.Addr, answerTimeout))
+func (b *kafkaBroker) connect(ctx context.Context, cluster kafka.Broker) (err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, answerTimeout, fmt.Errorf("no answer from %s in %v", b.where(), answerTimeout))
 	defer cancel()
+	config, configure := sarama.NewConfig(), cluster.Configure
+	cluster.Configure = func(c *sarama.Config) {
+		if configure != nil {
+			configure(c)
+		}
+		config.Net = c.Net // with its TLS and SASL
+	}
 	// The publisher goes first: it heeds ctx, and its errors name what is wrong.
-	if b.Publisher, err = (kafka.Broker{Addrs: []string{b.Addr}}).NewPublisher(ctx); err != nil {
+	if b.Publisher, err = cluster.NewPublisher(ctx); err != nil {
 		return err
 	}
-	config := sarama.NewConfig()
 	config.Metadata.AllowAutoTopicCreation = false
 	config.Net.DialTimeout, config.Net.ReadTimeout, config.Net.WriteTimeout = answerTimeout, answerTimeout, answerTimeout
-	b.admin, err = sarama.NewClusterAdmin([]string{b.Addr}, config)
+	b.admin, err = sarama.NewClusterAdmin(b.addrs, config)
 	return err
 }
 
-// createTopic returns once every partition has a leader.
-func (b *kafkaBroker) createTopic(ctx context.Context) error {
+// create returns once every partition has a leader.
+func (b *kafkaBroker) create(ctx context.Context, group, topic string) error {
 	const brokerDefault = -1
-	err := b.admin.CreateTopic(b.name, &sarama.TopicDetail{NumPartitions: partitions, ReplicationFactor: brokerDefault}, false)
-	_, refused := errors.AsType[*sarama.TopicError](err)
-	b.created = !refused || errors.Is(err, sarama.ErrRequestTimedOut)
+	err := b.admin.CreateTopic(topic, &sarama.TopicDetail{NumPartitions: partitions, ReplicationFactor: brokerDefault}, false)
+	if _, refused := errors.AsType[*sarama.TopicError](err); !refused || errors.Is(err, sarama.ErrRequestTimedOut) {
+		b.groups, b.topics = append(b.groups, group), append(b.topics, topic, topic+".dlq")
+	}
 	if err != nil {
 		return err
 	}
@@ -102,7 +99,7 @@ func (b *kafkaBroker) createTopic(ctx context.Context) error {
 	defer cancel()
 	leaderless := func(p *sarama.PartitionMetadata) bool { return p.Leader < 0 }
 	for {
-		topics, err := b.admin.DescribeTopics([]string{b.name})
+		topics, err := b.admin.DescribeTopics([]string{topic})
 		if err != nil {
 			return err
 		}
@@ -119,8 +116,8 @@ func (b *kafkaBroker) close() (err error) {
 	if b.Publisher != nil {
 		_ = b.Close() // an unconfirmed write to a doomed topic is no loss
 	}
-	if b.created && b.embedded == nil {
-		err = errors.Join(b.deleteGroup(), b.deleteTopic(b.name), b.deleteTopic(b.name+".dlq"))
+	if len(b.topics) > 0 && b.embedded == nil {
+		err = b.deleteAll()
 	}
 	if b.admin != nil {
 		b.admin.Close()
@@ -131,21 +128,41 @@ func (b *kafkaBroker) close() (err error) {
 	return err
 }
 
-func (b *kafkaBroker) deleteGroup() error {
-	err := b.admin.DeleteConsumerGroup(b.name)
+func (b *kafkaBroker) deleteAll() error {
+	var errs []error
+	for _, group := range slices.Compact(slices.Sorted(slices.Values(b.groups))) {
+		errs = append(errs, b.deleteGroup(group))
+	}
+	all, err := b.admin.DescribeTopics(nil) // workers make retry topics
+	if err != nil {
+		errs = append(errs, fmt.Errorf("retry topics named %s-* may be left on %s: %w", b.name, b.where(), err))
+	}
+	for _, t := range all {
+		if strings.HasPrefix(t.Name, b.name+"-") && !slices.Contains(b.topics, t.Name) {
+			b.topics = append(b.topics, t.Name)
+		}
+	}
+	for _, topic := range b.topics {
+		errs = append(errs, b.deleteTopic(topic))
+	}
+	return errors.Join(errs...)
+}
+
+func (b *kafkaBroker) deleteGroup(name string) error {
+	err := b.admin.DeleteConsumerGroup(name)
 	for began := time.Now(); errors.Is(err, sarama.ErrNonEmptyGroup) && time.Since(began) < emptyTimeout; {
 		time.Sleep(200 * time.Millisecond)
-		err = b.admin.DeleteConsumerGroup(b.name)
+		err = b.admin.DeleteConsumerGroup(name)
 	}
 	if err != nil && !errors.Is(err, sarama.ErrGroupIDNotFound) {
-		return fmt.Errorf("group %s is left on %s: %w", b.name, b.Addr, err)
+		return fmt.Errorf("group %s is left on %s: %w", name, b.where(), err)
 	}
 	return nil
 }
 
 func (b *kafkaBroker) deleteTopic(name string) error {
 	if err := b.admin.DeleteTopic(name); err != nil && !errors.Is(err, sarama.ErrUnknownTopicOrPartition) {
-		return fmt.Errorf("topic %s is left on %s: %w", name, b.Addr, err)
+		return fmt.Errorf("topic %s is left on %s: %w", name, b.where(), err)
 	}
 	return nil
 }

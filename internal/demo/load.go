@@ -3,7 +3,6 @@ package demo
 import (
 	"context"
 	"fmt"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,23 +10,23 @@ import (
 	"github.com/lastcall/lastcall/consumer"
 )
 
-const (
-	perSecond = 2000
-	keys      = 1000
-	// burst messages in a row share a key, so that they would overtake each
-	// other if anything let them.
-	burst = 4
-	// maxBatch bounds one write when the load has fallen behind.
-	maxBatch = 1000
-)
+// maxBatch bounds one write when the load has fallen behind.
+const maxBatch = 1000
 
-func messagesIn(d time.Duration) int { return int(d.Seconds() * perSecond) }
-
-// load publishes messages at a steady rate. Their values are 0, 1, 2 and so on.
+// load publishes numbered messages at a steady rate.
 type load struct {
+	publisher consumer.Publisher
+	// message is set before the start.
+	message   func(id int) consumer.Message
+	perSecond int
+	// window, unless it is zero, is how far the load may run ahead of handled.
+	window  int
+	handled atomic.Int64
+	// resend repeats a write that failed, and so perhaps messages.
+	resend bool
+
 	// start may be called again, to no effect.
 	start     func()
-	resend    bool
 	cancel    context.CancelFunc
 	ending    atomic.Bool
 	confirmed atomic.Int64
@@ -35,35 +34,40 @@ type load struct {
 	err       error // set before done is closed
 }
 
-// newLoad returns a load that has not begun. With resend, it repeats a write that failed, and so perhaps messages.
-func newLoad(publisher consumer.Publisher, topic string, resend bool) *load {
+// newLoad returns a load that has not begun.
+func newLoad(publisher consumer.Publisher, config Config) *load {
 	ctx, cancel := context.WithCancel(context.Background())
-	l := &load{resend: resend, cancel: cancel, done: make(chan struct{})}
+	l := &load{publisher: publisher, perSecond: config.Rate, resend: config.Kill, cancel: cancel, done: make(chan struct{})}
+	if !config.demo() {
+		l.window = l.messagesIn(interlude) // so that slow handlers can catch up at the end
+	}
 	l.start = sync.OnceFunc(func() {
 		go func() {
 			defer close(l.done)
-			l.err = l.publish(ctx, publisher, topic)
+			l.err = l.publish(ctx)
 		}()
 	})
 	return l
 }
 
-func (l *load) publish(ctx context.Context, publisher consumer.Publisher, topic string) error {
+func (l *load) messagesIn(d time.Duration) int { return int(d.Seconds() * float64(l.perSecond)) }
+
+func (l *load) publish(ctx context.Context) error {
 	for began := time.Now(); !l.ending.Load(); {
 		if err := sleep(ctx, 10*time.Millisecond); err != nil {
 			return err
 		}
-		var batch []consumer.Message
-		for id, due := l.sent(), messagesIn(time.Since(began)); id < due && len(batch) < maxBatch; id++ {
-			batch = append(batch, consumer.Message{
-				Topic: topic,
-				Key:   fmt.Appendf(nil, "key-%d", id/burst%keys),
-				Value: []byte(strconv.Itoa(id)),
-			})
+		due := l.messagesIn(time.Since(began))
+		if l.window > 0 {
+			due = min(due, int(l.handled.Load())+l.window)
 		}
-		err := publisher.Publish(ctx, batch...)
+		var batch []consumer.Message
+		for id := l.sent(); id < due && len(batch) < maxBatch; id++ {
+			batch = append(batch, l.message(id))
+		}
+		err := l.publisher.Publish(ctx, batch...)
 		for failed := time.Now(); err != nil && l.resend && time.Since(failed) < patience && sleep(ctx, 200*time.Millisecond) == nil; {
-			err = publisher.Publish(ctx, batch...)
+			err = l.publisher.Publish(ctx, batch...)
 		}
 		if err != nil {
 			return fmt.Errorf("sending the load: %w", err)

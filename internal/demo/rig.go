@@ -1,15 +1,21 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/lastcall/lastcall/consumer"
+	"github.com/lastcall/lastcall/internal/drill"
 	"github.com/lastcall/lastcall/internal/fleet"
 )
 
@@ -18,16 +24,30 @@ const (
 	patience = 90 * time.Second
 	// silence is how long the record may stand still before what it lacks counts as lost.
 	silence = 20 * time.Second
+	// lull is how long a user's idle or failing workers get to do better before the drill goes on.
+	lull = 3 * time.Second
 )
 
 // Config sets up a [Rig].
 type Config struct {
-	// Worker is the program, with its first arguments, that passes its last argument to [Work].
+	// Worker is the program and its arguments.
 	Worker []string
-	// Kafka is a broker's host:port. Default: an embedded broker.
-	Kafka string
-	// RocketMQ is a name server's host:port, to use instead of Kafka.
-	RocketMQ string
+	// Samples are the messages to send. Without any, the rig is the demo's: it
+	// sends numbers, and adds an argument that the worker must pass to [Work].
+	Samples []Sample
+	// Broker is a kafka.Broker or a rocketmq.Broker. Default: an embedded Kafka broker.
+	Broker consumer.Broker
+	// Rate is the messages to send each second. Default: 2,000.
+	Rate int
+	// Grace is the time from SIGTERM to SIGKILL. Default: the one that the worker declares.
+	Grace time.Duration
+	// ReportTimeout is how long the first worker has to show that it is in the drill. Default: 90 s.
+	ReportTimeout time.Duration
+	// Log, if set, is given the workers' output.
+	Log io.Writer
+
+	// The rest is for the demo's worker.
+
 	// DB is a DSN, or [Embedded]. With one, the workers also run a scheduled job. Default: no database.
 	DB string
 	// Kill makes [Run] use SIGKILL, and the handlers write to DB through the idempotency store.
@@ -35,166 +55,85 @@ type Config struct {
 	Kill bool
 	// SessionTimeout is how long a Kafka group waits for a killed worker. Default: the adapter's, or with Kill a short one.
 	SessionTimeout time.Duration
-	// LockLease must equal the RocketMQ brokers'. A killed worker's queues wait that long. Default: 60 s, as theirs.
-	LockLease time.Duration
 	// ExtraLatency is added to every handler, to keep more of them running at once.
 	ExtraLatency time.Duration
 }
 
-// Rig is a throw-away topic and group, a steady load, and the workers that
+func (c Config) demo() bool { return len(c.Samples) == 0 }
+
+// Rig is throw-away topics and groups, a steady load, and the workers that
 // consume it. Call its methods from one goroutine.
 type Rig struct {
-	// Topic and Group are unique to the rig.
+	// Topic and Group are those of the demo's worker on the broker.
 	Topic, Group string
 
 	config   Config
+	plan     drill.Plan // with no Worker
 	broker   broker
 	database *database // or nil
 	// firstTick is the first second at which the job had to run.
 	firstTick int
-	fleet     *fleet.Fleet[Handled]
+	fleet     *fleet.Fleet[drill.Entry]
 	load      *load
-	workers   []*fleet.Process
-	started   int
+	counter   *counter
+	// created has throw-away topics, and unfed the worker's own that get no sample.
+	created, unfed    []string
+	workers           []*fleet.Process
+	started, restarts int
+	stops             []Stop
 }
 
-// Stop is how a worker ended.
-type Stop struct {
-	Worker string
-	fleet.Exit
-}
-
-// Result is what a rig's workers did.
-type Result struct {
-	Tally Tally
-	// Ticks is nil without a database.
-	Ticks *Ticks
-	// Effects is nil unless [Config.Kill] is set.
-	Effects *Effects
-	Record  []Handled
-	// Unclean is the failure of the last workers' stops, if any.
-	Unclean error
-}
-
-// String is the demo's last line.
-func (r Result) String() string {
-	line := r.Tally.String()
-	if r.Ticks != nil {
-		line += "  " + r.Ticks.String()
-	}
-	if r.Effects != nil {
-		line += fmt.Sprintf("  applied-twice %d", r.Effects.Twice)
-	}
-	return line
-}
-
-// NewRig creates the topic. The load begins with the first call of [Rig.Work]. Close the rig.
+// NewRig connects to the broker. The load begins with the first call of [Rig.Work]. Close the rig.
 func NewRig(ctx context.Context, config Config) (*Rig, error) {
-	name := "lastcall-demo-" + strings.ToLower(rand.Text()[:10])
+	config.Rate, config.ReportTimeout = cmp.Or(config.Rate, 2000), cmp.Or(config.ReportTimeout, patience)
+	name := map[bool]string{true: "lastcall-demo-", false: "lastcall-drill-"}[config.demo()] + strings.ToLower(rand.Text()[:10])
+	dir, err := filepath.Abs(filepath.Join(os.TempDir(), name)) // a worker's wrapper may change directory
+	if err != nil {
+		return nil, err
+	}
 	b, err := openBroker(ctx, config, name)
 	if err != nil {
 		return nil, err
 	}
-	f, err := fleet.New(parseHandled)
-	if err != nil {
+	if err := os.Mkdir(dir, 0o700); err != nil {
 		return nil, errors.Join(err, b.close())
 	}
-	r := &Rig{Topic: name, Group: name, config: config, broker: b, fleet: f, load: newLoad(b, name, config.Kill)}
+	plan := drill.Plan{Name: name, System: b.traits().system, Addrs: b.traits().addrs, Dir: dir}
+	f, err := fleet.NewAt(plan.EntriesPath(), drill.ParseEntry)
+	if err != nil {
+		return nil, errors.Join(err, b.close(), os.RemoveAll(dir))
+	}
+	r := &Rig{
+		Topic: plan.Topic(demoGroup, demoTopic), Group: plan.Group(demoGroup),
+		config: config, plan: plan, broker: b, fleet: f, load: newLoad(b, config), counter: newCounter(),
+	}
 	if config.DB != "" {
-		if r.database, err = openDatabase(ctx, config.DB, name); err != nil {
-			r.database = nil
+		if r.database, err = openDatabase(ctx, config.DB, name, dir); err != nil {
 			return nil, errors.Join(err, r.Close())
 		}
 	}
 	return r, nil
 }
 
-// Close ends the load and the workers, and deletes the topics, the group and the tables.
+// Close ends the load and the workers, and deletes the topics, the groups, the tables and the run log.
 func (r *Rig) Close() error {
 	r.load.abort()
 	err := errors.Join(r.fleet.Close(), r.broker.close())
 	if r.database != nil {
 		err = errors.Join(err, r.database.close())
 	}
-	return err
+	return errors.Join(err, os.RemoveAll(r.plan.Dir))
 }
 
 // Workers returns the workers that have not been stopped, the oldest first.
 func (r *Rig) Workers() []*fleet.Process { return slices.Clone(r.workers) }
 
-// Launch starts n workers and does not wait for them.
-func (r *Rig) Launch(n int) ([]*fleet.Process, error) {
-	for range n {
-		r.started++
-		name := fmt.Sprintf("worker-%d", r.started)
-		settings, err := json.Marshal(workerSettings{name, r.Topic, r.Group, r.broker.endpoint(), r.config.ExtraLatency, r.config.Kill})
-		if err != nil {
-			return nil, err
-		}
-		args := append(slices.Clone(r.config.Worker[1:]), string(settings))
-		var dsn string
-		if r.database != nil {
-			dsn = r.database.dsn
-		}
-		p, err := r.fleet.Start(fleet.Command{Name: name, Path: r.config.Worker[0], Args: args, Env: []string{dsnVariable + "=" + dsn}})
-		if err != nil {
-			return nil, err
-		}
-		r.workers = append(r.workers, p)
-	}
-	return r.Workers()[len(r.workers)-n:], nil
-}
-
-// Start starts n workers and waits until each has been given a partition.
-func (r *Rig) Start(ctx context.Context, n int) ([]*fleet.Process, error) {
-	started, err := r.Launch(n)
-	if err == nil {
-		err = r.ready(ctx, started)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return started, nil
-}
-
-func (r *Rig) ready(ctx context.Context, workers []*fleet.Process) error {
-	ctx, cancel := r.withPatience(ctx)
-	defer cancel()
-	for _, p := range workers {
-		if err := p.Ready(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Stop signals the workers at the same moment and waits for them to exit. An
-// unclean stop is not its error, but that stop's Err.
-func (r *Rig) Stop(ctx context.Context, signal fleet.Signal, workers ...*fleet.Process) ([]Stop, error) {
-	ctx, cancel := r.withPatience(ctx)
-	defer cancel()
-	for _, p := range workers {
-		if err := p.Signal(signal); err != nil {
-			return nil, errors.Join(err, r.failure())
-		}
-	}
-	var stops []Stop
-	for _, p := range workers {
-		exit, err := p.Wait(ctx)
-		if err != nil {
-			return nil, err
-		}
-		stops = append(stops, Stop{p.Name, exit})
-		r.workers = slices.DeleteFunc(r.workers, func(w *fleet.Process) bool { return w == p })
-	}
-	return stops, nil
-}
-
 // Work waits until every worker is ready, then until the given time's worth of
-// load has been sent, and then until every worker has handled one more message.
-// So each of them is busy on return.
+// load has been sent, and then until every worker has begun one more message.
+// So each of them is busy on return. A user's workers may be too slow for that,
+// or the samples' keys too few: they get only a short while longer.
 func (r *Rig) Work(ctx context.Context, worth time.Duration) error {
-	if err := r.ready(ctx, r.workers); err != nil {
+	if err := r.ready(ctx); err != nil {
 		return err
 	}
 	if r.database != nil && r.firstTick == 0 {
@@ -205,17 +144,17 @@ func (r *Rig) Work(ctx context.Context, worth time.Duration) error {
 		r.firstTick = now + 1
 	}
 	r.load.start()
-	target := r.load.sent() + messagesIn(worth)
-	idle := r.Workers()
-	var seen int
-	return r.await(ctx, "the workers to be busy", func(record []Handled) bool {
-		if seen > 0 && r.load.sent() >= target {
-			for _, h := range record[seen:] {
-				idle = slices.DeleteFunc(idle, func(p *fleet.Process) bool { return p.Name == h.Worker })
-			}
+	began, target := time.Now(), r.load.sent()+r.load.messagesIn(worth)
+	var before map[string]int
+	return r.await(ctx, "the workers to be busy", func() bool {
+		if !r.config.demo() && len(r.counter.began) > 0 && time.Since(began) > worth+lull {
+			return true
 		}
-		seen = len(record)
-		return len(idle) == 0
+		if before == nil && r.load.sent() >= target {
+			before = maps.Clone(r.counter.began)
+		}
+		idle := func(p *fleet.Process) bool { return r.counter.began[p.Name] == before[p.Name] }
+		return before != nil && !slices.ContainsFunc(r.workers, idle) && !r.counter.onlyFailures()
 	})
 }
 
@@ -223,34 +162,31 @@ func (r *Rig) Work(ctx context.Context, worth time.Duration) error {
 // that the record is final, and counts.
 func (r *Rig) Finish(ctx context.Context) (Result, error) {
 	r.load.end()
-	if err := r.await(ctx, "the last messages to be sent", func([]Handled) bool { return r.load.ended() }); err != nil {
+	if err := r.await(ctx, "the last messages to be sent", r.load.ended); err != nil {
 		return Result{}, err
 	}
 	sent := r.load.sent()
-	size, grew := 0, time.Now()
-	err := r.await(ctx, "the workers to catch up", func(record []Handled) bool {
-		if len(record) > size {
-			size, grew = len(record), time.Now()
-		}
-		return size >= sent && count(sent, record).Lost == 0 || time.Since(grew) > silence+r.broker.traits().stall
-	})
+	err := r.catchUp(ctx, sent)
 	var lastTick int
 	if err == nil && r.database != nil {
 		lastTick, err = r.awaitTicks(ctx)
 	}
-	if err != nil {
-		return Result{}, err
+	if err == nil {
+		_, err = r.Stop(ctx, fleet.Term, r.Workers()...)
 	}
-	stops, err := r.Stop(ctx, fleet.Term, r.Workers()...)
 	if err != nil {
 		return Result{}, err
 	}
 	record, err := r.fleet.Record()
-	result := Result{Tally: count(sent, record), Record: record}
-	for _, s := range stops {
-		result.Unclean = errors.Join(result.Unclean, s.Err)
+	if err != nil {
+		return Result{}, err
 	}
-	if err == nil && r.database != nil {
+	r.counter.follow(record)
+	result := Result{
+		Tally: r.counter.tally(sent), Failures: r.counter.failures, Restarts: r.restarts, Stops: r.stops, demo: r.config.demo(),
+		Record: slices.DeleteFunc(slices.Clone(record), func(e drill.Entry) bool { return e.Event != drill.Succeeded }),
+	}
+	if r.database != nil {
 		var rows []int
 		rows, err = r.database.numbers(ctx, "ticks")
 		result.Ticks = new(countTicks(rows, r.firstTick, lastTick))
@@ -264,14 +200,37 @@ func (r *Rig) Finish(ctx context.Context) (Result, error) {
 	return result, err
 }
 
-// await polls the record until done accepts it, or a part of the rig fails.
-func (r *Rig) await(ctx context.Context, what string, done func([]Handled) bool) error {
-	ctx, cancel := r.withPatience(ctx)
+// catchUp waits until every message has ended, or there is no more hope of that.
+func (r *Rig) catchUp(ctx context.Context, sent int) error {
+	c, stall := r.counter, r.broker.traits().stall
+	busy := func(p *fleet.Process) bool { return c.began[p.Name] > c.returned[p.Name] }
+	began, moved, ended := time.Now(), time.Now(), 0
+	return r.awaitWithin(ctx, 2*(patience+stall), "the workers to catch up", func() bool {
+		if len(c.ended) > ended {
+			moved, ended = time.Now(), len(c.ended)
+		}
+		return ended >= sent && c.tally(sent).Lost == 0 || c.onlyFailures() ||
+			time.Since(moved) > silence+stall && !slices.ContainsFunc(r.workers, busy) || time.Since(began) > patience+stall
+	})
+}
+
+func (r *Rig) await(ctx context.Context, what string, done func() bool) error {
+	return r.awaitWithin(ctx, patience+r.broker.traits().stall, what, done)
+}
+
+// awaitWithin follows the record until done, or a part of the rig fails.
+func (r *Rig) awaitWithin(ctx context.Context, limit time.Duration, what string, done func() bool) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("gave up after %v", limit))
 	defer cancel()
 	for {
 		record, err := r.fleet.Record()
-		finished := err == nil && done(record)
-		if err := errors.Join(err, r.failure()); err != nil || finished {
+		if err != nil {
+			return err
+		}
+		r.counter.follow(record)
+		r.load.handled.Store(int64(len(r.counter.ended)))
+		finished := done()
+		if err := r.failure(); err != nil || finished {
 			return err
 		}
 		if err := sleep(ctx, 20*time.Millisecond); err != nil {
@@ -288,11 +247,6 @@ func (r *Rig) failure() error {
 		}
 	}
 	return r.load.failure()
-}
-
-func (r *Rig) withPatience(ctx context.Context) (context.Context, context.CancelFunc) {
-	limit := patience + r.broker.traits().stall
-	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("gave up after %v", limit))
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

@@ -3,12 +3,15 @@ package demo
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/lastcall/lastcall/consumer/rocketmq"
+	"github.com/lastcall/lastcall/internal/drill"
 	"github.com/lastcall/lastcall/internal/remoting"
 )
 
@@ -23,61 +26,65 @@ const (
 // heartbeatInterval is how long a restarted broker may take to list a member again.
 const heartbeatInterval = 30 * time.Second
 
-type rocketMQEndpoint struct {
-	NameServer string
-	LockLease  time.Duration
-}
-
-func (e rocketMQEndpoint) adapter() rocketmq.Broker {
-	return rocketmq.Broker{NameServers: []string{e.NameServer}, LockLease: e.LockLease}
-}
-
 type rocketMQBroker struct {
-	rocketMQEndpoint
 	*rocketmq.Publisher
-	name  string
-	admin remoting.Client
-	// masters are the brokers on which the topic may exist.
-	masters []string
+	nameServers []string
+	// nameServer is the one that is asked and told.
+	nameServer string
+	lockLease  time.Duration
+	admin      remoting.Client
+	// These may exist, on those brokers.
+	groups, topics, masters []string
 }
 
-func openRocketMQ(ctx context.Context, config Config, name string) (_ broker, err error) {
-	b := &rocketMQBroker{rocketMQEndpoint: rocketMQEndpoint{config.RocketMQ, cmp.Or(config.LockLease, time.Minute)}, name: name}
-	if b.Publisher, err = b.adapter().NewPublisher(ctx); err != nil {
+func openRocketMQ(ctx context.Context, cluster rocketmq.Broker) (broker, error) {
+	cluster.Namespace = "" // as in the workers
+	publisher, err := cluster.NewPublisher(ctx)
+	if err != nil {
 		return nil, err
 	}
-	if err := b.createTopic(ctx); err != nil {
-		return nil, errors.Join(fmt.Errorf("creating topic %s through name server %s: %w", name, b.NameServer, err), b.close())
+	b := &rocketMQBroker{
+		Publisher: publisher, nameServers: cluster.NameServers, nameServer: cluster.NameServers[0], lockLease: cmp.Or(cluster.LockLease, time.Minute),
+		admin: remoting.Client{AccessKey: cluster.AccessKey, SecretKey: cluster.SecretKey},
+	}
+	if cluster.UnverifiedTLS {
+		b.admin.TLS = &tls.Config{InsecureSkipVerify: true} // as the option's name says
 	}
 	return b, nil
 }
 
-func (b *rocketMQBroker) endpoint() endpoint { return endpoint{RocketMQ: &b.rocketMQEndpoint} }
-
 func (b *rocketMQBroker) traits() traits {
 	return traits{
-		where:     b.NameServer + " (RocketMQ name server)",
+		system: drill.RocketMQ, addrs: b.nameServers, patience: b.lockLease,
+		where:     b.nameServer + " (RocketMQ name server)",
 		layout:    fmt.Sprintf("%d queues on each broker", partitions),
-		afterKill: fmt.Sprintf("its queues wait out the %g s lock lease", b.LockLease.Seconds()),
-		stall:     b.LockLease + heartbeatInterval,
+		afterKill: fmt.Sprintf("its queues wait out the %g s lock lease", b.lockLease.Seconds()),
+		stall:     b.lockLease + heartbeatInterval,
 	}
+}
+
+func including(list []string, item string) []string {
+	if slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
 }
 
 // masterAddr finds the brokers with id 0 in the cluster info, which is not JSON: its numeric keys are bare.
 var masterAddr = regexp.MustCompile(`[{,]\s*"?0"?\s*:\s*"([^"]+)"`)
 
-// createTopic returns once the name server routes it to every master.
-func (b *rocketMQBroker) createTopic(ctx context.Context) error {
-	info, err := b.admin.Call(ctx, b.NameServer, getClusterInfo, nil, nil)
+// create returns once the name server routes the topic to every master.
+func (b *rocketMQBroker) create(ctx context.Context, group, topic string) error {
+	info, err := b.admin.Call(ctx, b.nameServer, getClusterInfo, nil, nil)
 	if err != nil {
 		return err
 	}
 	for _, match := range masterAddr.FindAllStringSubmatch(string(info.Body), -1) {
 		// An interrupt must not leave it open whether the broker has the topic.
-		if err := b.admin.CreateTopic(context.WithoutCancel(ctx), match[1], b.name, partitions); err != nil {
+		if err := b.admin.CreateTopic(context.WithoutCancel(ctx), match[1], topic, partitions); err != nil {
 			return fmt.Errorf("broker %w", err)
 		}
-		b.masters = append(b.masters, match[1])
+		b.groups, b.topics, b.masters = including(b.groups, group), including(b.topics, topic), including(b.masters, match[1])
 	}
 	if len(b.masters) == 0 {
 		return errors.New("it knows no master broker")
@@ -85,7 +92,7 @@ func (b *rocketMQBroker) createTopic(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, answerTimeout, errors.New("its brokers did not register it"))
 	defer cancel()
 	for {
-		route, err := b.admin.Route(ctx, b.NameServer, b.name)
+		route, err := b.admin.Route(ctx, b.nameServer, topic)
 		if err != nil && !remoting.Refused(err, remoting.NoTopic) || len(route.Masters) == len(b.masters) {
 			return err
 		}
@@ -109,17 +116,23 @@ func (b *rocketMQBroker) close() error {
 			errs = append(errs, fmt.Errorf("%s is left on %w", what, err))
 		}
 	}
-	retries := "%RETRY%" + b.name
-	b.endLongPolls(ctx, b.name)
-	b.endLongPolls(ctx, retries)
-	for _, topic := range []string{b.name, retries, "%DLQ%" + b.name} {
+	var deadLetters []string
+	for _, group := range b.groups {
+		b.topics, deadLetters = append(b.topics, "%RETRY%"+group), append(deadLetters, "%DLQ%"+group)
+	}
+	for _, topic := range b.topics {
+		b.endLongPolls(ctx, topic)
+	}
+	for _, topic := range slices.Concat(b.topics, deadLetters) {
 		for _, addr := range b.masters {
 			remove("topic "+topic, addr, deleteTopicInBroker, map[string]string{"topic": topic})
 		}
-		remove("topic "+topic, b.NameServer, deleteTopicInNameServer, map[string]string{"topic": topic})
+		remove("topic "+topic, b.nameServer, deleteTopicInNameServer, map[string]string{"topic": topic})
 	}
 	for _, addr := range b.masters {
-		remove("group "+b.name, addr, deleteGroup, map[string]string{"groupName": b.name, "cleanOffset": "true"})
+		for _, group := range b.groups {
+			remove("group "+group, addr, deleteGroup, map[string]string{"groupName": group, "cleanOffset": "true"})
+		}
 	}
 	return errors.Join(errs...)
 }
@@ -127,7 +140,7 @@ func (b *rocketMQBroker) close() error {
 // endLongPolls sends a message to each queue. A broker keeps the pulls of
 // workers that are gone, and one that it served later would create the group anew.
 func (b *rocketMQBroker) endLongPolls(ctx context.Context, topic string) {
-	route, _ := b.admin.Route(ctx, b.NameServer, topic) // without a route nobody has pulled
+	route, _ := b.admin.Route(ctx, b.nameServer, topic) // without a route nobody has pulled
 	for _, q := range route.Writable {
 		if b.admin.Send(ctx, route.Masters[q.Broker], q, remoting.Record{Body: []byte("end"), BornMillis: time.Now().UnixMilli()}) != nil {
 			return // the deletions report a broker that is down

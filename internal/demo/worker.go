@@ -1,6 +1,7 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,12 +9,15 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"os"
-	"slices"
 	"strconv"
 	"time"
 
+	"github.com/IBM/sarama"
+
 	"github.com/lastcall/lastcall/consumer"
-	"github.com/lastcall/lastcall/internal/fleet"
+	"github.com/lastcall/lastcall/consumer/kafka"
+	"github.com/lastcall/lastcall/consumer/rocketmq"
+	"github.com/lastcall/lastcall/internal/drill"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -24,31 +28,48 @@ const (
 	failEvery = 49
 )
 
-// workerSettings is what a rig tells a worker, as JSON.
+// The names by which the demo's worker knows its group and topic.
+const demoGroup, demoTopic = "demo", "numbers"
+
+// workerSettings is what a rig tells the demo's worker, as JSON.
 type workerSettings struct {
-	Name, Topic, Group string
-	Broker             endpoint
-	ExtraLatency       time.Duration
-	Effects            bool
+	// Patience is the session timeout or the lock lease, or zero for the default.
+	Patience     time.Duration
+	ExtraLatency time.Duration
+	Effects      bool
 }
 
-// Work is the body of a worker process. settings is the argument that its [Rig] added.
+// adapter has no address: the drill gives it one.
+func (s workerSettings) adapter(system string) consumer.Broker {
+	if system == drill.RocketMQ {
+		return rocketmq.Broker{LockLease: s.Patience}
+	}
+	return kafka.Broker{Configure: func(c *sarama.Config) {
+		c.Consumer.Group.Session.Timeout = cmp.Or(s.Patience, c.Consumer.Group.Session.Timeout)
+	}}
+}
+
+// Work is the body of the demo's worker. settings is the argument that its [Rig] added.
 func Work(settings string) error {
+	plan := drill.Current()
+	if plan == nil {
+		return errors.New("only the demo can run its worker")
+	}
 	var s workerSettings
 	if err := json.Unmarshal([]byte(settings), &s); err != nil {
 		return fmt.Errorf("worker settings: %w", err)
 	}
 	logger := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	app := lifecycle.New(lifecycle.Config{Logger: logger})
-	effect, err := useDatabase(app, s, logger)
+	effect, err := useDatabase(app, s, plan.Name, logger)
 	if err != nil {
 		return err
 	}
-	messages, err := consumer.New(s.Broker.adapter(), consumer.Config{
-		Group:  s.Group,
+	messages, err := consumer.New(s.adapter(plan.System), consumer.Config{
+		Group:  demoGroup,
 		Logger: logger,
 		Topics: []consumer.Topic{{
-			Name:        s.Topic,
+			Name:        demoTopic,
 			Handler:     handler(s, effect),
 			Concurrency: concurrency,
 			Retry:       consumer.Retry{Backoff: 200 * time.Millisecond},
@@ -58,13 +79,11 @@ func Work(settings string) error {
 		return err
 	}
 	app.Add(messages) // last, so that a worker with partitions has started everything
-	// A negative partition is a retry queue, which has none of the load.
-	loaded := func(p consumer.PartitionStatus) bool { return p.Partition >= 0 }
-	return fleet.Serve(app, func() bool { return slices.ContainsFunc(messages.Status(), loaded) })
+	return app.Run(context.Background())
 }
 
 // useDatabase adds the job, if there is a database. It returns the messages' effect, or nil if they have none.
-func useDatabase(app *lifecycle.App, s workerSettings, logger *slog.Logger) (consumer.Handler, error) {
+func useDatabase(app *lifecycle.App, s workerSettings, rigName string, logger *slog.Logger) (consumer.Handler, error) {
 	dsn := os.Getenv(dsnVariable)
 	if dsn == "" {
 		return nil, nil
@@ -74,7 +93,7 @@ func useDatabase(app *lifecycle.App, s workerSettings, logger *slog.Logger) (con
 		return nil, err
 	}
 	app.Resource("db", db)
-	jobs, err := newScheduler(context.Background(), db, tablePrefix(s.Topic), logger)
+	jobs, err := newScheduler(context.Background(), db, rigName, logger)
 	if err != nil {
 		return nil, err
 	}
@@ -82,10 +101,10 @@ func useDatabase(app *lifecycle.App, s workerSettings, logger *slog.Logger) (con
 	if !s.Effects {
 		return nil, nil
 	}
-	return newEffect(context.Background(), app, db, tablePrefix(s.Topic), logger)
+	return newEffect(context.Background(), app, db, tablePrefix(rigName), logger)
 }
 
-// handler takes its time, sometimes fails, and records each success.
+// handler takes its time, and sometimes fails.
 func handler(s workerSettings, effect consumer.Handler) consumer.Handler {
 	return func(ctx context.Context, m *consumer.Message) error {
 		id, err := strconv.Atoi(string(m.Value))
@@ -99,14 +118,9 @@ func handler(s workerSettings, effect consumer.Handler) consumer.Handler {
 			return errors.New("a planned failure")
 		}
 		if effect != nil {
-			if err := effect(ctx, m); err != nil {
-				return err
-			}
+			return effect(ctx, m)
 		}
-		return fleet.Append(Handled{
-			ID: id, Key: string(m.Key), Partition: m.Partition, Offset: m.Offset,
-			Attempt: m.Attempt, Worker: s.Name, At: time.Now(),
-		}.line())
+		return nil
 	}
 }
 
