@@ -37,7 +37,7 @@ func telemetryCases() []benchCase {
 		contenders: telemetryContenders(func(ctx context.Context, e *env, consume consumeFunc) (sample, error) {
 			return measureShare(ctx, e, b, consume)
 		}),
-		metrics: []metric{cpuShare, cpuSamples, ownAllocations},
+		metrics: []metric{cpuShare, hostShare, cpuSamples, ownAllocations},
 		targets: []target{{
 			figure: metric{"with no provider, " + cpuShare.name, 2},
 			value:  func(r results) float64 { return r.median("off", cpuShare) },

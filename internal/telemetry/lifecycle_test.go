@@ -3,7 +3,6 @@ package telemetry_test
 import (
 	"context"
 	"errors"
-	"io"
 	"net/http"
 	"slices"
 	"testing"
@@ -123,9 +122,11 @@ func TestTimeToFirstRequest(t *testing.T) {
 	app.Add(server)
 	app.Register(caller{get: func() {
 		defer app.Stop()
-		response := must(http.Get("http://" + server.Addr().String()))
-		defer response.Body.Close()
-		must(io.ReadAll(response.Body))
+		if response, err := http.Get("http://" + server.Addr().String()); err != nil {
+			t.Error(err)
+		} else {
+			_ = response.Body.Close()
+		}
 	}})
 	if err := app.Run(lifecycle.WithTelemetry(t.Context(), nil, metric.NewMeterProvider(metric.WithReader(reader)))); err != nil {
 		t.Fatal(err)
