@@ -75,7 +75,7 @@ func TestKilledReplayTakesEffectOnce(t *testing.T) {
 		f.must(first.Start())
 		f.eventually("half the replay", func() bool {
 			partitions, _ := f.admin.Partitions(f.Context(), written)
-			return len(partitions) == 1 && partitions[0].End >= n/2
+			return len(partitions) == 1 && partitions[0].End > n/2 // so inside a batch
 		})
 		f.must(first.Process.Kill())
 		if first.Wait() == nil {
