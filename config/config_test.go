@@ -96,6 +96,7 @@ func TestEachMistakeIsReportedOnceAtItsLine(t *testing.T) {
 		"kafka:\n  addrs: [${A}]":                "inside brackets",
 		"lifecycle:\n---\ngroup: g":              "f:2: a second document",
 		"lifecycle:\n\u00a0\u00a0grace: 1s":      "f:2: a key has a no-break",
+		"lifecycle:\n  grace:\u00a01m":           "has a no-break",
 		"lifecyle:":                              "f:1: lifecyle: unknown key; did you mean lifecycle?",
 		"lifecycle: {zzz: 1}":                    "the keys here are grace, pre_stop,",
 		"lifecycle: {grace: 1m,\n Grace: 1m}":    "f:2: lifecycle.grace: is already given on line 1",

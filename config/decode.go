@@ -10,7 +10,11 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-const maxEntries = 1000
+const (
+	maxEntries = 1000
+	// specialSpaces come with pasted text. YAML takes them for letters.
+	specialSpaces = "\u00a0\u200b\u3000\ufeff"
+)
 
 // decode lays node over v, which keeps whatever node does not set.
 func (l *loader) decode(node *yaml.Node, at path, v reflect.Value) {
@@ -98,6 +102,8 @@ func (l *loader) entries(node *yaml.Node, at path) iter.Seq2[*yaml.Node, *yaml.N
 	return func(yield func(key, value *yaml.Node) bool) {
 		switch {
 		case !l.plain(node, at) || isNull(node):
+		case strings.ContainsAny(node.Value, specialSpaces):
+			l.refuse(at, "has a no-break or other special space; use plain spaces")
 		case node.Kind != yaml.MappingNode:
 			l.refuse(at, `must have indented "key: value" lines, with a space after each colon and no dashes`)
 		case len(node.Content) > 2*maxEntries:
@@ -107,7 +113,7 @@ func (l *loader) entries(node *yaml.Node, at path) iter.Seq2[*yaml.Node, *yaml.N
 				switch key := pair[0]; {
 				case key.Kind != yaml.ScalarNode || key.Tag == "!!merge":
 					l.report(key.Line, at, "a key must be a plain name; put shared settings in defaults")
-				case strings.ContainsAny(key.Value, "\u00a0\u200b\u3000\ufeff"):
+				case strings.ContainsAny(key.Value, specialSpaces):
 					l.report(key.Line, at, "a key has a no-break or other special space; use plain spaces")
 				case !yield(key, pair[1]):
 					return
