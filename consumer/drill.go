@@ -3,6 +3,7 @@ package consumer
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"hash/fnv"
 	"slices"
@@ -38,7 +39,7 @@ func (c *Consumer) rehearse(d *drill.Drill) {
 
 // watch wraps the pool's handler, to record each attempt.
 func (r *rehearsal) watch(p *pool) {
-	attempt := func(messages []*Message, handle func() error) (err error) {
+	attempt := func(ctx context.Context, messages []*Message, handle func() error) (err error) {
 		entries := make([]drill.Entry, len(messages)) // made first, since a handler may change its messages
 		for i, m := range messages {
 			r.restore(m, p.Name)
@@ -48,11 +49,15 @@ func (r *rehearsal) watch(p *pool) {
 		}
 		var results []error // stays nil after a panic
 		defer func() {
+			failure := drill.Failed
+			if cause := context.Cause(ctx); cause != nil && !errors.Is(cause, ErrTimeout) {
+				failure = drill.Interrupted
+			}
 			for i, e := range entries {
 				if results != nil && results[i] == nil {
 					r.record(e, drill.Succeeded)
 				} else {
-					r.record(e, drill.Failed)
+					r.record(e, failure)
 				}
 			}
 		}()
@@ -62,11 +67,11 @@ func (r *rehearsal) watch(p *pool) {
 	}
 	if one, batch := p.Handler, p.Batch.Handler; p.batched() {
 		p.Batch.Handler = func(ctx context.Context, all []*Message) error {
-			return attempt(all, func() error { return batch(ctx, all) })
+			return attempt(ctx, all, func() error { return batch(ctx, all) })
 		}
 	} else {
 		p.Handler = func(ctx context.Context, m *Message) error {
-			return attempt([]*Message{m}, func() error { return one(ctx, m) })
+			return attempt(ctx, []*Message{m}, func() error { return one(ctx, m) })
 		}
 	}
 }

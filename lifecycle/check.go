@@ -130,7 +130,7 @@ func (r *run) keepChecking(c *checker, first chan<- error) {
 			first <- err
 		}
 		if hung {
-			<-result
+			<-result //nolint:errcheck // Its verdict was the timeout.
 		}
 		if err == nil && (c.Stage == StageConfig || c.Stage == StageWarmUp) || !wait.Sleep(r.running, checkInterval) {
 			return

@@ -90,7 +90,7 @@ func (e *Executor) stop(work, settle context.Context) Summary {
 	e.door.Lock()
 	e.closed = true
 	e.door.Unlock()
-	summary := e.tasks.drain("task", settle, func() { e.tasks.await(work) }, func() {})
+	summary := e.tasks.drain(settle, "task", func() { e.tasks.await(work) }, func() {})
 	summary.Interrupted = append(summary.Interrupted, pieces("refused task", int(e.refused.Load()))...)
 	return summary
 }

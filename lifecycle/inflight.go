@@ -86,7 +86,7 @@ func (f *inFlight) begin(ctx context.Context) (_ context.Context, end func()) {
 }
 
 // drain tells the work, calls finish to wait for it, and interrupts what is then left. kind names one piece of it.
-func (f *inFlight) drain(kind string, settle context.Context, finish, interrupt func()) Summary {
+func (f *inFlight) drain(settle context.Context, kind string, finish, interrupt func()) Summary {
 	_, before := f.read()
 	close(f.draining)
 	finish()

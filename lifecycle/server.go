@@ -142,7 +142,7 @@ func (s *Server) Stop(b Budget) (Summary, error) {
 	shutdown, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	var lingering int
-	summary := s.requests.drain("request", b.Commit, func() {
+	summary := s.requests.drain(b.Commit, "request", func() {
 		guard.Go(func() error { s.shutdown(shutdown); return nil })
 		_ = l.Close()
 		l.closeConnections(func(c *connection) bool { return !c.used.Load() }) // such as a client's spare ones

@@ -57,6 +57,15 @@ func TestOnlyASuccessOrADeadLetterEndsAMessage(t *testing.T) {
 	}
 }
 
+func TestInterruptedAttemptsDoNotBlameTheSamples(t *testing.T) {
+	for event, want := range map[drill.Event]bool{drill.Interrupted: false, drill.Failed: true} {
+		c := newCounter()
+		if c.follow([]drill.Entry{{Event: drill.Began}, {Event: event}}); c.onlyFailures() != want {
+			t.Errorf("after event %d, onlyFailures is %v", event, !want)
+		}
+	}
+}
+
 func TestOnlyAPerfectRunSucceeds(t *testing.T) {
 	perfect := Tally{Sent: 5}
 	if faults := (Result{Tally: perfect, Restarts: 1}).Faults(); len(faults) > 0 {

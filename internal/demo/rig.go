@@ -200,17 +200,18 @@ func (r *Rig) Finish(ctx context.Context) (Result, error) {
 	return result, err
 }
 
-// catchUp waits until every message has ended, or there is no more hope of that.
+// catchUp waits until every message has ended, or none has for a while. Slow handlers lose nothing by being slow.
 func (r *Rig) catchUp(ctx context.Context, sent int) error {
-	c, stall := r.counter, r.broker.traits().stall
+	c := r.counter
 	busy := func(p *fleet.Process) bool { return c.began[p.Name] > c.returned[p.Name] }
-	began, moved, ended := time.Now(), time.Now(), 0
-	return r.awaitWithin(ctx, 2*(patience+stall), "the workers to catch up", func() bool {
+	moved, ended := time.Now(), 0
+	return r.awaitWithin(ctx, time.Hour, "the workers to catch up", func() bool {
 		if len(c.ended) > ended {
 			moved, ended = time.Now(), len(c.ended)
 		}
-		return ended >= sent && c.tally(sent).Lost == 0 || c.onlyFailures() ||
-			time.Since(moved) > silence+stall && !slices.ContainsFunc(r.workers, busy) || time.Since(began) > patience+stall
+		still := time.Since(moved) - r.broker.traits().stall
+		hopeless := c.onlyFailures() || still > patience || still > silence && !slices.ContainsFunc(r.workers, busy)
+		return hopeless || ended >= sent && c.tally(sent).Lost == 0
 	})
 }
 

@@ -44,6 +44,8 @@ func (c *counter) follow(record []drill.Entry) {
 		switch e.Event {
 		case drill.Began:
 			c.began[e.Worker]++
+		case drill.Interrupted:
+			c.returned[e.Worker]++
 		case drill.Failed:
 			c.returned[e.Worker]++
 			c.failures++

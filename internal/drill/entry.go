@@ -17,11 +17,13 @@ const HeaderID = "lastcall-drill-id"
 // Event is what happened to a message.
 type Event int
 
-// Each attempt has Began and then, if the handler returns, Succeeded or Failed.
+// Each attempt has Began and then, if the handler returns, Succeeded, Failed, or
+// Interrupted if a drain or the loss of the partition had cancelled it.
 const (
 	Succeeded Event = iota
 	Began
 	Failed
+	Interrupted
 	DeadLettered
 )
 

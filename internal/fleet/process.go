@@ -126,10 +126,10 @@ func (p *Process) follow(c Command, stderr *bufio.Reader) {
 		if unreported {
 			how += ", with no stop report"
 		}
-		for _, line := range log {
-			how += "\n" + printable(line)
+		for i, line := range log {
+			log[i] = printable(line)
 		}
-		p.exit.Err = errors.New(strings.TrimSpace(how))
+		p.exit.Err = errors.New(strings.TrimSpace(how + "\n" + strings.Join(log, "\n")))
 	}
 }
 
