@@ -82,7 +82,8 @@ func (r *dedupeRig) tableCase(suite string, kinds ...idKind) benchCase {
 
 // measureUnseen uses new ids. Deleted ones would find their pages cached and already split.
 func (r *dedupeRig) measureUnseen(ctx context.Context, e *env, db *ledgerDB, sh shape, ids idKind) (sample, error) {
-	b := paymentBacklog("unseen-"+rand.Text(), ids, &sarama.RecordHeader{Key: []byte(consumer.HeaderOriginTopic), Value: []byte(originTopic)})
+	b := paymentBacklog("unseen-"+rand.Text(), ids, &sarama.RecordHeader{Key: []byte(consumer.HeaderOriginTopic), Value: []byte(originTopic)},
+		&sarama.RecordHeader{Key: []byte(consumer.HeaderFailedAt), Value: []byte("2027-01-01T00:00:00Z")})
 	if err := b.fill(ctx, e, scaled(e, sh.messages)); err != nil {
 		return nil, err
 	}

@@ -10,8 +10,10 @@ import (
 // opens: failures spend no attempt, and each partition starts only one probe a
 // second. Any success closes it. It is guarded by the pool's lock.
 type breaker struct {
-	// failed counts the messages that have failed for the first time since the last success.
-	failed   int
+	// failed counts the messages that have failed since the last success, which began the present streak.
+	failed, streak int
+	// dryTicks counts the ticks since then.
+	dryTicks int
 	openedAt time.Time // zero while closed
 	// gaveUp keeps it closed until the next success, after an outage that may be poison after all.
 	gaveUp bool
@@ -19,29 +21,29 @@ type breaker struct {
 	logged bool
 }
 
-const failuresToOpen = 16
+const failuresToOpen, ticksOfTrust = 16, 30
 
 func (b *breaker) open() bool { return !b.openedAt.IsZero() }
 
-// noteFailure counts each message once. A run of poison below a probe that
-// succeeded does not count, or it would open the breaker again before it was dead-lettered.
+// noteFailure counts each message once in a streak. For a while after a success, those that had
+// failed or were waiting by then pass for poison, or a run of it would open the breaker again at once.
 func (c *Claim) noteFailure(j *job) {
 	b := &c.pool.breaker
-	if j.counted || j.attempts > 0 || j.message.Offset < c.vouchedEnd {
+	if j.countedIn == b.streak+1 || b.dryTicks < ticksOfTrust && (j.countedIn > 0 || j.attempts > 0 || j.message.Offset < c.vouchedEnd) {
 		return
 	}
-	j.counted = true
+	j.countedIn = b.streak + 1
 	if b.failed++; b.failed >= failuresToOpen && !b.open() && !b.gaveUp && c.pool.MaxOutage != NoBreaker {
 		b.openedAt = time.Now()
 	}
 }
 
 func (p *pool) noteSuccess() {
-	if p.breaker.failed == 0 {
+	if p.breaker.dryTicks = 0; p.breaker.failed == 0 {
 		return
 	}
 	wasOpen := p.breaker.open()
-	p.breaker = breaker{logged: p.breaker.logged}
+	p.breaker = breaker{logged: p.breaker.logged, streak: p.breaker.streak + 1}
 	if wasOpen {
 		for c := range p.owned {
 			c.vouchedEnd = c.admittedEnd
@@ -52,6 +54,7 @@ func (p *pool) noteSuccess() {
 
 // probe admits all that it can, and picks one message. Half the time that is the
 // newest that has not been tried, which lies beyond any run of poison that has ended.
+// Where only an offset is stored it seldom looks ahead, since a success there makes gaps of all below.
 func (c *Claim) probe() *job {
 	if !c.probeDue {
 		return nil
@@ -67,7 +70,7 @@ func (c *Claim) probe() *job {
 			untried = append(untried, i)
 		}
 	}
-	if len(untried) > 0 {
+	if len(untried) > 0 && (!c.assignment.OffsetOnly || c.probes%5 == 4) {
 		if chosen = untried[len(untried)-1]; c.probes%2 == 1 {
 			chosen = untried[rand.N(len(untried))]
 		}
@@ -87,6 +90,9 @@ func (c *Claim) probe() *job {
 func (c *Consumer) inspectBreaker(p *pool) {
 	p.mu.Lock()
 	b := &p.breaker
+	if b.dryTicks++; b.open() && p.paused {
+		b.openedAt = b.openedAt.Add(commitInterval) // nothing is learnt meanwhile
+	}
 	if b.open() && time.Since(b.openedAt) >= p.MaxOutage {
 		b.openedAt, b.gaveUp = time.Time{}, true
 	}

@@ -89,3 +89,67 @@ func TestRateLimitsStartsOverAllPartitions(t *testing.T) {
 		})
 	}
 }
+
+func TestOutageDeadLettersNothingWhateverInterruptsIt(t *testing.T) {
+	for name, c := range map[string]struct {
+		outage    time.Duration
+		interrupt func(*world, *member, consumer.Topic, *atomic.Bool)
+	}{
+		"one success": {15 * time.Minute, func(_ *world, _ *member, _ consumer.Topic, blip *atomic.Bool) { blip.Store(true) }},
+		"a restart": {15 * time.Minute, func(w *world, m *member, topic consumer.Topic, _ *atomic.Bool) {
+			_, _, err := m.stop(time.Second)
+			w.must(err)
+			w.start(topic)
+		}},
+		"a pause beyond MaxOutage": {50 * time.Minute, func(w *world, m *member, _ consumer.Topic, _ *atomic.Bool) {
+			w.must(m.Pause("orders"))
+			time.Sleep(35 * time.Minute)
+			w.must(m.Resume("orders"))
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, 1, func(w *world) {
+				var blip atomic.Bool
+				upAt := time.Now().Add(c.outage)
+				topic := consumer.Topic{Handler: func(context.Context, *consumer.Message) error {
+					if time.Now().Before(upAt) && !blip.Swap(false) {
+						return errDown
+					}
+					return nil
+				}}
+				w.send(slices.Repeat(distinctKeys(20), 10)...)
+				m := w.start(topic)
+				time.Sleep(time.Minute)
+				c.interrupt(w, m, topic, &blip)
+				if o := w.settle(); len(o.DeadLettered) > 0 {
+					w.Errorf("%d dead letters", len(o.DeadLettered))
+				}
+			})
+		})
+	}
+}
+
+func TestStopDuringAnOutageRunsNoGaps(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		w.via = offsetOnly{Broker: w.Broker}
+		w.send(distinctKeys(2000)...)
+		m := w.start(consumer.Topic{Handler: func(ctx context.Context, _ *consumer.Message) error {
+			return errors.Join(pause(ctx, 900*time.Millisecond), errDown)
+		}})
+		time.Sleep(6500 * time.Millisecond) // during the fifth probe, which looks ahead
+		if _, took, err := m.stop(20 * time.Second); err != nil || took > time.Second {
+			w.Errorf("got %v after %v", err, took)
+		}
+	})
+}
+
+func TestDeadLetterNamesItsOwnTopicDespiteForwardedHeaders(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		w.must(w.Publish(w.Context(), consumer.Message{Topic: "orders", Value: []byte("0"), Headers: []consumer.Header{{Key: consumer.HeaderOriginTopic, Value: []byte("upstream")}}}))
+		w.start(consumer.Topic{Retry: consumer.Retry{Attempts: 1}, Handler: func(context.Context, *consumer.Message) error { return errDown }})
+		w.settle()
+		if origin := w.Messages("orders.dlq")[0].Header(consumer.HeaderOriginTopic); string(origin) != "orders" {
+			w.Errorf("the origin is %q", origin)
+		}
+	})
+}

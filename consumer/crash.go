@@ -32,7 +32,8 @@ func (s stage) at(offset int64) int64 { return offset<<stageBits | int64(s) }
 const (
 	// An owner that is wary commits after every few starts, so that the committed offset closes in on the culprit.
 	waryStarts, waryTime = 256, 5 * time.Second
-	// One that is careful runs a stretch from there one at a time.
+	// One that is careful runs a stretch from there one at a time. With slow handlers, the
+	// time ends it only once it has covered what may have been running together.
 	carefulStarts, carefulTime = 1024, time.Minute
 
 	unlimited    = -1
@@ -89,9 +90,15 @@ func (c *Claim) beWary() {
 func (c *Claim) beCareful(found stage, suspect int64) {
 	ctx, cancel := context.WithTimeout(c.work, carefulTime)
 	defer cancel()
-	for range carefulStarts {
+	for starts := range carefulStarts {
 		var j *job
 		var offset int64
+		ctx := ctx
+		c.locked(func() {
+			if starts < 2*c.pool.Concurrency/max(len(c.pool.owned), 1) && starts <= c.pool.Concurrency {
+				ctx = c.work
+			}
+		})
 		c.until(ctx, func() bool {
 			if j = c.admit(); j != nil {
 				offset, j.alone = j.message.Offset, true
@@ -106,12 +113,12 @@ func (c *Claim) beCareful(found stage, suspect int64) {
 		case offset != suspect || found < diedRunning:
 			c.runOne(ctx, diedRunning.at(offset))
 		case found == diedRunning:
-			c.consumer.exclusively(ctx, c, func() {
-				c.runOne(ctx, diedAlone.at(offset))
+			c.consumer.exclusively(c.work, c, func() {
+				c.runOne(c.work, diedAlone.at(offset))
 				c.checkpoint(diedTwice.at(offset), insistently) // it is cleared before anything else starts
 			})
 		default:
-			c.condemn(ctx)
+			c.condemn(c.work)
 		}
 	}
 	var lowest int64
@@ -148,7 +155,7 @@ func (c *Consumer) exclusively(ctx context.Context, only *Claim, do func()) {
 	select {
 	case c.exclusiveTurn <- struct{}{}:
 		defer func() { <-c.exclusiveTurn }()
-	case <-ctx.Done():
+	case <-only.draining:
 		return
 	}
 	reserve := func(claim *Claim) {
@@ -176,8 +183,9 @@ func (c *Claim) checkpoint(mark int64, tries int) {
 	c.locked(func() { c.escort.mark = mark })
 	for try := 1; ; try++ {
 		// Only the wait is cut short. A commit that was given up could land after a newer one.
+		answered := guard.Go(func() error { return c.consumer.commit(c.consumer.ticks) })
 		select {
-		case <-guard.Go(func() error { return c.consumer.commit(c.consumer.ticks) }): // the claim keeps its own verdict
+		case <-answered: // the claim keeps its own verdict
 		case <-c.draining:
 		case <-time.After(time.Second):
 		}

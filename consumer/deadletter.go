@@ -36,9 +36,10 @@ const (
 	HeaderReplayNote = "lastcall-replay-note"
 )
 
-// withOrigin returns m with headers of its own, which say where it first failed.
+// withOrigin returns m with headers of its own, which say where it first failed. Those
+// that name another topic came from a handler that passed its own message's headers on.
 func withOrigin(m Message) Message {
-	if m.Header(HeaderOriginTopic) != nil {
+	if string(m.Header(HeaderOriginTopic)) == m.Topic {
 		m.Headers = m.headersWithout()
 		return m
 	}

@@ -18,7 +18,9 @@ func (c *Claim) findGapsEnd() {
 	if !c.assignment.OffsetOnly {
 		return
 	}
-	c.gapsEnd = c.highestSettled
+	if c.gapsEnd = c.highestSettled; c.pool.breaker.open() { // what is under way is a probe, and will most likely fail
+		return
+	}
 	for _, j := range slices.AppendSeq(append(c.pool.runningJobs(c), c.batch...), maps.Keys(c.writing)) {
 		c.gapsEnd = max(c.gapsEnd, j.message.Offset)
 	}

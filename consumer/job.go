@@ -14,8 +14,8 @@ type job struct {
 	alone bool
 	// lastTry is set once a drain has given it a free try.
 	lastTry bool
-	// counted is set once the breaker has counted its failure.
-	counted bool
+	// countedIn is the breaker's streak, from 1, in which its failure was last counted.
+	countedIn int
 	// note marks a record of a retry topic that is for no handler, and dueMillis is when another may run.
 	note      bool
 	dueMillis int64

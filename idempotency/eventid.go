@@ -80,7 +80,8 @@ func (s *Store) keyOf(eventID EventID, m *consumer.Message) (key, error) {
 		return "", ack.DeadLetter(fmt.Errorf("idempotency: no event id: %w", err))
 	}
 	topic := m.Topic
-	if origin := m.Header(consumer.HeaderOriginTopic); len(origin) > 0 {
+	// Only a dead letter is away from its topic. On any other message the header was merely passed on.
+	if origin := m.Header(consumer.HeaderOriginTopic); len(origin) > 0 && m.Header(consumer.HeaderFailedAt) != nil {
 		topic = string(origin)
 	}
 	return newKey(s.config.Consumer, topic, id), nil

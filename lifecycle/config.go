@@ -95,6 +95,7 @@ func (c Config) fit(withdraw time.Duration) error {
 			needed += time.Second
 		}
 	}
+	//nolint:staticcheck // It begins with a field's name.
 	return fmt.Errorf("Grace is %v, but must be at least %v to cover PreStop %v, Withdraw %v, Drain %v and the time to commit and close",
 		grace, needed, max(c.preStop(needed), 0), withdraw, drain)
 }

@@ -56,8 +56,14 @@ func (c dlqReplayCommand) Run() error {
 				}
 			},
 		}.Run(ctx, admin)
-		if err == nil && outcome.Failed > 0 {
+		switch found := outcome.Replayed + outcome.Already; {
+		case err != nil:
+		case outcome.Failed > 0:
 			err = fmt.Errorf("%d of the dead letters cannot be replayed", outcome.Failed)
+		case found < len(selection.IDs):
+			err = fmt.Errorf("only %d of the %d ids were found", found, len(selection.IDs))
+		case found == 0:
+			err = errors.New("no dead letter matches")
 		}
 		return cmp.Or(err, c.print(out, outcome, err == nil))
 	})

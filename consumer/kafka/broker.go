@@ -9,12 +9,14 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/IBM/sarama"
 	"github.com/xdg-go/scram"
 
 	"github.com/lastcall/lastcall/internal/drill"
+	"github.com/lastcall/lastcall/internal/safetext"
 )
 
 // Broker describes a Kafka cluster. Only Addrs is required. Give it to
@@ -153,8 +155,8 @@ func (b Broker) mistakes() (errs []error) {
 		errs = append(errs, errors.New("kafka: Addrs is empty"))
 	}
 	for _, addr := range b.Addrs {
-		if _, port, err := net.SplitHostPort(addr); err != nil || port == "" {
-			errs = append(errs, fmt.Errorf("kafka: address %q is not one host:port", addr))
+		if _, port, err := net.SplitHostPort(addr); err != nil || port == "" || strings.Contains(addr, "@") {
+			errs = append(errs, fmt.Errorf("kafka: address %q is not one host:port", safetext.Address(addr)))
 		}
 	}
 	if b.Rebalance.strategies() == nil {

@@ -19,6 +19,7 @@ import (
 
 	"github.com/lastcall/lastcall/consumer"
 	"github.com/lastcall/lastcall/internal/drill"
+	"github.com/lastcall/lastcall/internal/safetext"
 )
 
 // Broker describes a RocketMQ cluster. Only NameServers is required. Give it to
@@ -64,7 +65,7 @@ func (b Broker) mistakes() error {
 	require(len(b.NameServers) > 0, "NameServers is empty")
 	for _, addr := range b.NameServers {
 		host, port, err := net.SplitHostPort(addr)
-		require(err == nil && host != "" && port != "" && !strings.ContainsAny(addr, ";, "), "name server %q is not one host:port", addr)
+		require(err == nil && host != "" && port != "" && !strings.ContainsAny(addr, ";, @"), "name server %q is not one host:port", safetext.Address(addr))
 	}
 	require(b.Namespace == "" || validName.MatchString(b.Namespace), "Namespace %q may have only letters, digits, - and _", b.Namespace)
 	require((b.AccessKey == "") == (b.SecretKey == ""), "ACL needs both an AccessKey and a SecretKey")

@@ -220,7 +220,9 @@ func idsAreExact(t *shaped) {
 func idsAreScoped(t *shaped) {
 	otherTopic, replayed := event("same", 2), event("same", 3)
 	otherTopic.Topic, replayed.Topic = "refunds", "orders.dlq"
-	replayed.Headers = append(replayed.Headers, consumer.Header{Key: consumer.HeaderOriginTopic, Value: []byte("orders")})
+	origin := consumer.Header{Key: consumer.HeaderOriginTopic, Value: []byte("orders")}
+	otherTopic.Headers = append(otherTopic.Headers, origin) // passed on by a handler of orders
+	replayed.Headers = append(replayed.Headers, origin, consumer.Header{Key: consumer.HeaderFailedAt, Value: []byte("2027-01-01T00:00:00Z")})
 	for range 2 { // a second deployment
 		billing := t.pod("billing", effect)
 		t.deliver(billing, event("same", 0))
