@@ -15,6 +15,8 @@ type benchCase struct {
 	setUp func(context.Context, *env) error
 	// once is for figures that hardly depend on the machine's speed: one round, no warm-up and no ratios.
 	once bool
+	// caption puts the first metric into the chart.
+	caption string
 	// The table compares the first contender with the others, by the first metric.
 	contenders []contender
 	metrics    []metric

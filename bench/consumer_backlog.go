@@ -2,9 +2,7 @@ package main
 
 import (
 	"context"
-	"encoding/binary"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -12,22 +10,12 @@ import (
 	"github.com/lastcall/lastcall/integration/servers"
 )
 
-const (
-	partitions       = 8
-	keys             = 10_000
-	keysPerPartition = keys / partitions
-	valueSize        = 100
-	// batchSize fills about the 16 KiB that the Java producer batches by default.
-	batchSize = 128
-
-	backlogShape = "100-byte messages wait in 8 partitions of one Kafka broker, " +
-		"under 10,000 keys drawn at random, in uncompressed batches of 128."
-)
-
 var kafkaServer = lazy(servers.StartKafka)
 
 // backlog is a topic that is filled once, and read by a fresh group in each measurement.
+// With several topics, partitions are numbered through them all.
 type backlog struct {
+	layout
 	topic string
 	addr  string
 	size  int
@@ -35,89 +23,97 @@ type backlog struct {
 	offsets func(group string) (map[int32]int64, error)
 	// rewrite, if set, changes each record before it is sent.
 	rewrite func(*sarama.Record)
+
+	broker  *sarama.Broker
+	nextKey []func() uint32
+	places  []uint32 // counts the messages of each key
 }
 
-// keySequence yields the keys of a partition's messages, the same each time.
-// They are not stored, because a larger heap would spare the contenders collections.
-func keySequence(partition int32) (next func() uint32) {
-	random := rand.New(rand.NewPCG(1, uint64(partition)))
-	return func() uint32 { return uint32(partition)*keysPerPartition + random.Uint32N(keysPerPartition) }
+func (b *backlog) topicNames() []string {
+	names := []string{b.topic}
+	for i := 1; i < b.topics; i++ {
+		names = append(names, fmt.Sprint(b.topic, "-", i))
+	}
+	return names
 }
 
-// A value begins with its key and its place among that key's messages, so that
-// a handler needs nothing else from a contender.
-func encodeValue(key, place uint32) []byte {
-	value := make([]byte, valueSize)
-	binary.LittleEndian.PutUint32(value, key)
-	binary.LittleEndian.PutUint32(value[4:], place)
-	return value
-}
-
-func decodeValue(value []byte) (key, place uint32) {
-	return binary.LittleEndian.Uint32(value), binary.LittleEndian.Uint32(value[4:])
-}
-
-// fill creates the topic with at least size messages. It builds the batches
-// itself: a producer's would vary with timing, and their size affects consumers.
+// fill creates the topics with at least size messages.
 func (b *backlog) fill(ctx context.Context, e *env, size int) error {
 	server, err := kafkaServer(ctx, e)
 	if err != nil {
 		return err
 	}
-	b.addr, b.offsets = server.Addr, b.kafkaOffsets
-	if err := server.CreateTopic(b.topic, partitions, nil); err != nil {
+	b.layout, b.addr, b.offsets = b.withDefaults(), server.Addr, b.kafkaOffsets
+	for _, name := range b.topicNames() {
+		if err := server.CreateTopic(name, b.partitions/b.topics, nil); err != nil {
+			return err
+		}
+	}
+	b.broker = sarama.NewBroker(b.addr)
+	if err := b.broker.Open(sarama.NewConfig()); err != nil {
 		return err
 	}
-	broker := sarama.NewBroker(b.addr)
-	if err := broker.Open(sarama.NewConfig()); err != nil {
+	e.closers = append(e.closers, b.broker)
+	b.places = make([]uint32, b.keys)
+	for p := range int32(b.partitions) {
+		b.nextKey = append(b.nextKey, b.keySequence(p))
+	}
+	for err == nil && b.size < size && ctx.Err() == nil {
+		err = b.extend(max(1, batchSize*valueSize/b.valueSize))
+	}
+	if err != nil {
 		return err
-	}
-	defer broker.Close()
-
-	var nextKey [partitions]func() uint32
-	for p := range int32(partitions) {
-		nextKey[p] = keySequence(p)
-	}
-	places := make([]uint32, keys)
-	for ; b.size < size && ctx.Err() == nil; b.size += partitions * batchSize {
-		request := &sarama.ProduceRequest{Version: 7, RequiredAcks: sarama.WaitForAll, Timeout: 30_000}
-		for p := range int32(partitions) {
-			batch := newBatch(nextKey[p], places)
-			if b.rewrite != nil {
-				for _, record := range batch.Records {
-					b.rewrite(record)
-				}
-			}
-			request.AddBatch(b.topic, p, batch)
-		}
-		response, err := broker.Produce(request)
-		if err != nil {
-			return fmt.Errorf("filling topic %s: %w", b.topic, err)
-		}
-		for p, block := range response.Blocks[b.topic] {
-			if block.Err != sarama.ErrNoError {
-				return fmt.Errorf("filling partition %s/%d: %w", b.topic, p, block.Err)
-			}
-		}
 	}
 	return context.Cause(ctx)
 }
 
-// newBatch advances places, which counts the messages of each key.
-func newBatch(nextKey func() uint32, places []uint32) *sarama.RecordBatch {
-	now := time.Now()
-	batch := &sarama.RecordBatch{
-		Version: 2, FirstTimestamp: now, MaxTimestamp: now, LastOffsetDelta: batchSize - 1,
-		ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1,
+// extend adds one batch to each partition.
+func (b *backlog) extend(each int) error {
+	batches := map[int32][]*sarama.Record{}
+	for p := range int32(b.partitions) {
+		for range each {
+			key := b.nextKey[p]()
+			batches[p] = append(batches[p], b.record(key, b.places[key]))
+			b.places[key]++
+		}
 	}
-	for i := range int64(batchSize) {
-		key := nextKey()
-		batch.Records = append(batch.Records, &sarama.Record{
-			OffsetDelta: i, Key: fmt.Appendf(nil, "key-%04d", key), Value: encodeValue(key, places[key]),
+	b.size += each * b.partitions
+	return b.produce(batches)
+}
+
+func (b *backlog) record(key, place uint32) *sarama.Record {
+	record := &sarama.Record{Key: fmt.Appendf(nil, "key-%04d", key), Value: b.encodeValue(key, place)}
+	if b.rewrite != nil {
+		b.rewrite(record)
+	}
+	return record
+}
+
+// produce builds the batches itself: a producer's would vary with timing, and their size affects consumers.
+func (b *backlog) produce(batches map[int32][]*sarama.Record) error {
+	request := &sarama.ProduceRequest{Version: 7, RequiredAcks: sarama.WaitForAll, Timeout: 30_000}
+	names, each, now := b.topicNames(), int32(b.partitions/b.topics), time.Now()
+	for p, records := range batches {
+		for i, record := range records {
+			record.OffsetDelta = int64(i)
+		}
+		request.AddBatch(names[p/each], p%each, &sarama.RecordBatch{
+			Version: 2, FirstTimestamp: now, MaxTimestamp: now, LastOffsetDelta: int32(len(records) - 1), Records: records,
+			ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1, Codec: b.codec, CompressionLevel: sarama.CompressionLevelDefault,
 		})
-		places[key]++
 	}
-	return batch
+	response, err := b.broker.Produce(request)
+	if err != nil {
+		return fmt.Errorf("filling topic %s: %w", b.topic, err)
+	}
+	for topic, blocks := range response.Blocks {
+		for p, block := range blocks {
+			if block.Err != sarama.ErrNoError {
+				return fmt.Errorf("filling partition %s/%d: %w", topic, p, block.Err)
+			}
+		}
+	}
+	return nil
 }
 
 func (b *backlog) kafkaOffsets(group string) (map[int32]int64, error) {
@@ -131,11 +127,13 @@ func (b *backlog) kafkaOffsets(group string) (map[int32]int64, error) {
 		return nil, err
 	}
 	offsets := map[int32]int64{}
-	for p, block := range response.Blocks[b.topic] {
-		if block.Err != sarama.ErrNoError {
-			return nil, block.Err
+	for i, topic := range b.topicNames() {
+		for p, block := range response.Blocks[topic] {
+			if block.Err != sarama.ErrNoError {
+				return nil, block.Err
+			}
+			offsets[int32(i*b.partitions/b.topics)+p] = block.Offset
 		}
-		offsets[p] = block.Offset
 	}
 	return offsets, nil
 }
@@ -146,9 +144,9 @@ func (b *backlog) committed(group string) ([]uint32, error) {
 	if err != nil {
 		return nil, err
 	}
-	counts := make([]uint32, keys)
+	counts := make([]uint32, b.withDefaults().keys)
 	for p, offset := range offsets {
-		nextKey := keySequence(p)
+		nextKey := b.keySequence(p)
 		for range offset {
 			counts[nextKey()]++
 		}

@@ -7,26 +7,23 @@ import (
 )
 
 func consumerCases() []benchCase {
-	return []benchCase{noOpCase(), slowHandlerCase(), stopCase()}
+	return []benchCase{noOpCase(), slowHandlerCase(), wideConcurrencyCase(), stuckKeyCase(), restartCase(), stopCase(), lightCase(), memoryCase()}
 }
 
 func noOpCase() benchCase {
 	const concurrency = 256
 	b := &backlog{topic: "no-op"}
 	return benchCase{
-		name:  "consumer/no-op",
-		about: "A handler that only counts. " + backlogShape + " " + throughputMethod,
+		name:    "consumer/no-op",
+		caption: "No-op handler: messages a second",
+		about:   "A handler that only counts. " + backlogShape + " " + throughputMethod,
 		// Enough for 1.5 s at 3.6 million a second.
 		setUp: func(ctx context.Context, e *env) error { return b.fill(ctx, e, scaled(e, 6_000_000)) },
 		contenders: consumerContenders(concurrency, func(ctx context.Context, e *env, consume consumeFunc) (sample, error) {
 			return measureThroughput(ctx, e, newTrial(b), consume, 0)
 		}),
 		metrics: []metric{messageRate, allocations, measuredFor},
-		targets: []target{{
-			figure: metric{"lastcall ÷ watermill", 2},
-			value:  func(r results) float64 { return r.ratio("lastcall", "watermill", messageRate) },
-			bound:  4,
-		}},
+		targets: []target{fasterThan("sarama", 0.6), fasterThan("watermill", 7), excessCeiling("sarama", allocations, 1)},
 	}
 }
 
@@ -35,9 +32,10 @@ func slowHandlerCase() benchCase {
 	ideal := concurrency / latency.Seconds()
 	b := &backlog{topic: "10ms"}
 	return benchCase{
-		name:  "consumer/10ms",
-		about: fmt.Sprintf("A handler that sleeps for %v. %s %s", latency, backlogShape, throughputMethod),
-		setUp: func(ctx context.Context, e *env) error { return b.fill(ctx, e, scaled(e, 400_000)) },
+		name:    "consumer/10ms",
+		caption: "10 ms handler, concurrency 1,000: messages a second",
+		about:   fmt.Sprintf("A handler that sleeps for %v. %s %s", latency, backlogShape, throughputMethod),
+		setUp:   func(ctx context.Context, e *env) error { return b.fill(ctx, e, scaled(e, 400_000)) },
 		contenders: consumerContenders(concurrency, func(ctx context.Context, e *env, consume consumeFunc) (sample, error) {
 			return measureThroughput(ctx, e, newTrial(b), consume, latency)
 		}),
@@ -45,7 +43,7 @@ func slowHandlerCase() benchCase {
 		targets: []target{{
 			figure: metric{"lastcall's rate, in % of concurrency ÷ latency (" + messageRate.format(ideal) + "/s),", 1},
 			value:  func(r results) float64 { return 100 * r.median("lastcall", messageRate) / ideal },
-			bound:  85,
+			bound:  90,
 		}},
 	}
 }
@@ -62,11 +60,53 @@ func stopCase() benchCase {
 			return measureStop(ctx, b, consume)
 		}),
 		metrics: []metric{stopOverhead, leftAtStop},
+		targets: []target{ownCeiling(stopOverhead, 300)},
+	}
+}
+
+func wideConcurrencyCase() benchCase {
+	const concurrency, latency = 5000, 10 * time.Millisecond
+	b := &backlog{topic: "10ms-wide", layout: layout{keys: 100_000}}
+	contenders := func(latency time.Duration) []contender {
+		return consumerContenders(concurrency, func(ctx context.Context, e *env, consume consumeFunc) (sample, error) {
+			return measureThroughput(ctx, e, newTrial(b), consume, latency)
+		})
+	}
+	limit := contenders(0)[1]
+	limit.name = "sarama-no-op"
+	return benchCase{
+		name:       "consumer/10ms-5000",
+		about:      "As consumer/10ms, under 100,000 keys. The bare loop has a handler that only counts, to show the client's limit.",
+		setUp:      func(ctx context.Context, e *env) error { return b.fill(ctx, e, scaled(e, 3_000_000)) },
+		contenders: []contender{contenders(latency)[0], limit},
+		metrics:    []metric{messageRate, measuredFor},
 		targets: []target{{
-			figure: metric{"lastcall's " + stopOverhead.name, 1},
-			value:  func(r results) float64 { return r.median("lastcall", stopOverhead) },
-			bound:  500,
-			atMost: true,
+			figure: metric{"lastcall ÷ the lower of 350,000/s and 0.18 × the bare loop", 2},
+			value: func(r results) float64 {
+				return r.median("lastcall", messageRate) / min(0.7*concurrency/latency.Seconds(), 0.18*r.median(limit.name, messageRate))
+			},
+			bound: 1,
 		}},
+	}
+}
+
+func restartCase() benchCase {
+	measure := func(ctx context.Context, e *env, consume consumeFunc) (sample, error) {
+		topic, err := liveKafkaTopic(ctx, e)
+		if err != nil {
+			return nil, err
+		}
+		return measureRestart(ctx, e, topic, consume)
+	}
+	return benchCase{
+		name:    "consumer/restart",
+		caption: "Rolling restart: p99 delay in ms (lower is better)",
+		about:   restartMethod,
+		once:    true,
+		contenders: append(consumerContenders(64, measure), contender{"sarama-tuned", handoverSettings, func(ctx context.Context, e *env) (sample, error) {
+			return measure(ctx, e, consumeSarama(handoverConfig))
+		}}),
+		metrics: []metric{p99Delay, worstDelay, repeatsPerRestart, stillWaiting},
+		targets: []target{ratioCeiling("watermill", p99Delay, 0.2), ratioCeiling("sarama", p99Delay, 0.2), ratioCeiling("sarama-tuned", p99Delay, 1.25)},
 	}
 }

@@ -24,8 +24,11 @@ var errBackOff = ack.RetryAfter(time.Hour, errors.New("this key is stuck on purp
 
 type subscription struct {
 	addr, topic, group string
+	moreTopics         []string
 	handle             func(value []byte) error
 }
+
+func (s subscription) topics() []string { return append([]string{s.topic}, s.moreTopics...) }
 
 // consumeFunc handles messages until ctx ends. It returns once it has committed
 // and left the group.
@@ -39,7 +42,7 @@ func consumerContenders(concurrency int, measure func(context.Context, *env, con
 	return []contender{
 		enter("lastcall", consumeLastcall(kafkaAt, concurrency),
 			fmt.Sprintf("concurrency %d; otherwise the defaults, which include key order.", concurrency)),
-		enter("sarama", consumeSarama,
+		enter("sarama", consumeSarama(peerConfig),
 			fmt.Sprintf("%s, a bare ConsumerGroup loop that marks each message; one at a time in each partition. %s",
 				moduleVersion("github.com/IBM/sarama"), peerSettings)),
 		enter("watermill", consumeWatermill,
@@ -63,11 +66,14 @@ func consumeLastcall(brokerAt func(addr string) consumer.Broker, concurrency int
 
 // runLastcall takes the topic's name from s.
 func runLastcall(ctx context.Context, broker consumer.Broker, s subscription, topic consumer.Topic) error {
-	topic.Name = s.topic
+	var topics []consumer.Topic
+	for _, topic.Name = range s.topics() {
+		topics = append(topics, topic)
+	}
 	c, err := consumer.New(broker, consumer.Config{
 		Group:  s.group,
 		Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})),
-		Topics: []consumer.Topic{topic},
+		Topics: topics,
 	})
 	if err != nil {
 		return err
@@ -87,15 +93,29 @@ func peerConfig() *sarama.Config {
 	return c
 }
 
-func consumeSarama(ctx context.Context, s subscription) error {
-	group, err := sarama.NewConsumerGroup([]string{s.addr}, s.group, peerConfig())
-	if err != nil {
-		return err
+const handoverSettings = "the bare loop with cooperative rebalancing and a heartbeat every 200 ms."
+
+func handoverConfig() *sarama.Config {
+	c := peerConfig()
+	c.Consumer.Group.Rebalance.GroupStrategies = []sarama.BalanceStrategy{sarama.NewBalanceStrategyCooperativeSticky()}
+	c.Consumer.Group.Heartbeat.Interval = 200 * time.Millisecond
+	return c
+}
+
+func consumeSarama(config func() *sarama.Config) consumeFunc {
+	return func(ctx context.Context, s subscription) error {
+		group, err := sarama.NewConsumerGroup([]string{s.addr}, s.group, config())
+		if err != nil {
+			return err
+		}
+		for err == nil && ctx.Err() == nil {
+			err = group.Consume(ctx, s.topics(), bareLoop(s.handle))
+		}
+		if ctx.Err() != nil { // a stop during a rebalance is no failure
+			err = nil
+		}
+		return errors.Join(err, group.Close())
 	}
-	for err == nil && ctx.Err() == nil {
-		err = group.Consume(ctx, []string{s.topic}, bareLoop(s.handle))
-	}
-	return errors.Join(err, group.Close())
 }
 
 type bareLoop func(value []byte) error

@@ -27,7 +27,7 @@ var (
 // those then running to end. Handlers begun after the signal count against the contender.
 func measureStop(ctx context.Context, b *backlog, consume consumeFunc) (sample, error) {
 	t := newTrial(b)
-	stuckKey := keySequence(0)()
+	stuckKey := b.keySequence(0)()
 	var (
 		stuckAt, slowestEnd atomic.Pointer[time.Time]
 		signalled           atomic.Bool

@@ -10,7 +10,7 @@ import (
 // tally counts handled messages, and notices any that is skipped, repeated or
 // out of key order. Each key has its own counter, so handlers do not contend.
 type tally struct {
-	handled [keys]atomic.Uint32
+	handled []atomic.Uint32
 	faults  atomic.Int64
 	// anyOrder is for a contender that promises no order. Only its commits are checked.
 	anyOrder bool
@@ -23,9 +23,11 @@ func (t *tally) record(value []byte) {
 	}
 }
 
-func (t *tally) total() (n int) {
-	for i := range t.handled {
-		n += int(t.handled[i].Load())
+func (t *tally) total() int { return sum(t.handled) }
+
+func sum(counters []atomic.Uint32) (n int) {
+	for i := range counters {
+		n += int(counters[i].Load())
 	}
 	return n
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 )
 
@@ -24,7 +25,9 @@ type trial struct {
 }
 
 func newTrial(b *backlog) *trial {
-	return &trial{backlog: b, group: "bench-" + rand.Text(), stopped: make(chan struct{})}
+	t := &trial{backlog: b, group: "bench-" + rand.Text(), stopped: make(chan struct{})}
+	t.handled, t.anyOrder = make([]atomic.Uint32, b.withDefaults().keys), b.anyOrder
+	return t
 }
 
 // start must be followed by finish. handle must record each message that it completes.
@@ -32,7 +35,7 @@ func (t *trial) start(ctx context.Context, consume consumeFunc, handle func(valu
 	ctx, t.stop = context.WithCancel(ctx)
 	go func() {
 		defer close(t.stopped)
-		t.err = consume(ctx, subscription{addr: t.backlog.addr, topic: t.backlog.topic, group: t.group, handle: handle})
+		t.err = consume(ctx, subscription{addr: t.backlog.addr, topic: t.backlog.topic, moreTopics: t.backlog.topicNames()[1:], group: t.group, handle: handle})
 		t.stoppedAt = time.Now()
 	}()
 }

@@ -39,7 +39,7 @@ func paymentBacklog(topic string, ids idKind, headers ...*sarama.RecordHeader) *
 // receipt turns a payment into the value that a tally reads. It is the harness's
 // work, not a contender's, so it avoids the cost of a JSON parser.
 func receipt(value []byte) []byte {
-	return encodeValue(numberAfter(value, `"account":`), numberAfter(value, `"version":`))
+	return layout{}.encodeValue(numberAfter(value, `"account":`), numberAfter(value, `"version":`))
 }
 
 func numberAfter(text []byte, label string) (n uint32) {

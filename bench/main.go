@@ -24,6 +24,8 @@ import (
 func allCases() []benchCase {
 	return slices.Concat(
 		consumerCases(),
+		wideCases(),
+		outboxCases(),
 		rocketMQCases(),
 		dedupeCases(),
 		lockCases(),
@@ -37,11 +39,18 @@ type options struct {
 	rounds     int
 	scale      float64
 	profileDir string
+	chartFile  string
 }
 
 func main() {
 	log.SetFlags(0)
 	log.SetPrefix("bench: ")
+	if len(os.Args) > 1 && os.Args[1] == aloneArgument {
+		if err := consumeAlone(os.Args[2:]); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	o := options{filter: regexp.MustCompile("")}
 	flag.Func("run", "measure only where `regexp` matches suite/case/contender", func(s string) (err error) {
 		o.filter, err = regexp.Compile(s)
@@ -50,6 +59,7 @@ func main() {
 	flag.IntVar(&o.rounds, "rounds", 5, "measurements of each contender in each case")
 	flag.Float64Var(&o.scale, "scale", 1, "multiply the sizes and durations of throughput cases by this")
 	flag.StringVar(&o.profileDir, "cpuprofile", "", "write a CPU profile of each measurement into `directory`")
+	flag.StringVar(&o.chartFile, "chart", "", "draw the main cases into an SVG `file`")
 	flag.Parse()
 	if err := run(o); err != nil {
 		log.Fatal(err)
@@ -72,12 +82,17 @@ func run(o options) (err error) {
 	defer func() { err = errors.Join(err, e.close()) }()
 
 	printHeader(os.Stdout, o)
+	var drawn chart
 	for _, c := range cases {
 		r, err := runCase(ctx, e, c, o)
 		if err != nil {
 			return fmt.Errorf("%s: %w", c.name, err)
 		}
 		printCase(os.Stdout, c, r)
+		drawn.add(c, r)
 	}
-	return nil
+	if o.chartFile == "" {
+		return nil
+	}
+	return drawn.save(o.chartFile)
 }

@@ -24,44 +24,35 @@ func rocketMQCases() []benchCase {
 	}
 	return []benchCase{{
 		name:       "rocketmq/no-op",
+		caption:    "RocketMQ, no-op handler: messages a second",
 		about:      "A handler that only counts." + shape,
 		setUp:      fillOnce,
 		contenders: throughput(256, 0, concurrentPush, batchedConcurrentPush, orderlyPush, batchedOrderlyPush),
 		metrics:    []metric{messageRate, allocations, measuredFor},
-		targets:    []target{fasterThan(concurrentPush, 1.2), fasterThan(orderlyPush, 1.2)},
+		targets:    []target{fasterThan(concurrentPush.name, 1.2), fasterThan(orderlyPush.name, 1.2)},
 	}, {
 		name:       "rocketmq/10ms",
 		about:      "A handler that sleeps for 10ms." + shape,
 		setUp:      fillOnce,
 		contenders: throughput(1000, 10*time.Millisecond, concurrentPush, batchedConcurrentPush, orderlyPush),
 		metrics:    []metric{messageRate, measuredFor},
-		targets:    []target{fasterThan(concurrentPush, 1.1), fasterThan(orderlyPush, 100)},
+		targets:    []target{fasterThan(concurrentPush.name, 1.1), fasterThan(orderlyPush.name, 100)},
 	}, {
 		name:  "rocketmq/restart",
-		about: restartMethod,
+		about: restartMethod + " The orderly mode leaves a queue that moves locked for the broker's lease, a minute.",
 		once:  true,
 		contenders: rocketMQContenders(64, restartMembers, []pushMode{concurrentPush, orderlyPush},
 			func(ctx context.Context, e *env, consume consumeFunc, _ bool) (sample, error) {
-				return measureRestart(ctx, e, consume)
+				t, err := newRocketMQTopic(ctx, e)
+				if err != nil {
+					return nil, err
+				}
+				defer func() { _ = t.producer.Shutdown() }() // It returns no error.
+				return measureRestart(ctx, e, liveTopic{t.server.Addr, t.name, func(ctx context.Context, queue int, number uint32) error {
+					return t.send(ctx, queue, 1, func(uint32) uint32 { return number })
+				}}, consume)
 			}),
 		metrics: []metric{p99Delay, worstDelay, repeatsPerRestart, stillWaiting},
 		targets: []target{ownCeiling(p99Delay, 500), ownCeiling(repeatsPerRestart, 0), ownCeiling(stillWaiting, 0)},
 	}}
-}
-
-func fasterThan(m pushMode, factor float64) target {
-	return target{
-		figure: metric{"lastcall ÷ " + m.name, 2},
-		value:  func(r results) float64 { return r.ratio("lastcall", m.name, messageRate) },
-		bound:  factor,
-	}
-}
-
-func ownCeiling(m metric, bound float64) target {
-	return target{
-		figure: metric{"lastcall's " + m.name, m.decimals},
-		value:  func(r results) float64 { return r.median("lastcall", m) },
-		bound:  bound,
-		atMost: true,
-	}
 }

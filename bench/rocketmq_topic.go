@@ -30,7 +30,7 @@ type rocketMQTopic struct {
 func newRocketMQTopic(ctx context.Context, e *env) (_ *rocketMQTopic, err error) {
 	t := &rocketMQTopic{name: "bench-" + rand.Text()[:6]}
 	for queue := range int32(partitions) {
-		t.nextKey[queue] = keySequence(queue)
+		t.nextKey[queue] = layout{}.keySequence(queue)
 	}
 	if t.server, err = rocketMQServer(ctx, e); err != nil {
 		return nil, err
@@ -59,7 +59,7 @@ func (t *rocketMQTopic) send(ctx context.Context, queue, count int, place func(k
 	batch := make([]*primitive.Message, count)
 	for i := range batch {
 		key := t.nextKey[queue]()
-		batch[i] = primitive.NewMessage(t.name, encodeValue(key, place(key))).WithShardingKey(fmt.Sprintf("key-%04d", key))
+		batch[i] = primitive.NewMessage(t.name, layout{}.encodeValue(key, place(key))).WithShardingKey(fmt.Sprintf("key-%04d", key))
 		batch[i].Queue = &primitive.MessageQueue{Topic: t.name, BrokerName: t.queue(queue).Broker, QueueId: queue}
 	}
 	result, err := t.producer.SendSync(ctx, batch...)

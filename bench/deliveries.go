@@ -8,6 +8,7 @@ import (
 )
 
 var (
+	medianDelay       = metric{"median delay, ms", 2}
 	p99Delay          = metric{"p99 delay, ms", 0}
 	worstDelay        = metric{"worst delay, ms", 0}
 	repeatsPerRestart = metric{"repeats/restart", 1}
@@ -80,6 +81,7 @@ func (d *deliveries) summarize(restarts int) sample {
 		delays = append(delays, t.handled.Sub(t.sent).Seconds()*1000)
 	}
 	slices.Sort(delays)
+	s[medianDelay] = delays[len(delays)/2]
 	s[p99Delay], s[worstDelay] = delays[len(delays)*99/100], delays[len(delays)-1]
 	return s
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/IBM/sarama"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -18,23 +19,31 @@ const (
 	restartPause   = 2 * time.Second
 	longestCatchUp = 15 * time.Second
 
-	restartMethod = "Three members in one process share 8 queues, at 200 messages a second with a 20 ms handler. " +
+	restartMethod = "Three members in one process share 8 partitions, at 200 messages a second with a 20 ms handler. " +
 		"Once the group has settled, each in turn is stopped and replaced 0.5 s later, and 2 s pass before the next. " +
 		"A delay runs from the send to the first handler's start. The wait for stragglers ends 15 s after the last send: " +
-		"**where messages are still waiting, the row's figures are lower bounds**. " +
-		"The orderly mode leaves a queue that moves locked for the broker's lease, a minute."
+		"**where messages are still waiting, the row's figures are lower bounds**."
 )
 
-// measureRestart replaces each member of a fresh group once, under load.
-func measureRestart(ctx context.Context, e *env, consume consumeFunc) (sample, error) {
-	topic, err := newRocketMQTopic(ctx, e)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = topic.producer.Shutdown() }() // It returns no error.
+// liveTopic is an empty topic of 8 partitions, on either broker.
+type liveTopic struct {
+	addr, name string
+	// send appends one message, whose place is the given number.
+	send func(ctx context.Context, partition int, number uint32) error
+}
 
+func liveKafkaTopic(ctx context.Context, e *env) (liveTopic, error) {
+	b := &backlog{topic: "live-" + rand.Text()[:6]}
+	err := b.fill(ctx, e, 0)
+	return liveTopic{b.addr, b.topic, func(_ context.Context, p int, number uint32) error {
+		return b.produce(map[int32][]*sarama.Record{int32(p): {b.record(b.nextKey[p](), number)}})
+	}}, err
+}
+
+// measureRestart replaces each member of a fresh group once, under load.
+func measureRestart(ctx context.Context, e *env, topic liveTopic, consume consumeFunc) (_ sample, err error) {
 	var seen deliveries
-	s := subscription{addr: topic.server.Addr, topic: topic.name, group: "bench-" + rand.Text(), handle: func(value []byte) error {
+	s := subscription{addr: topic.addr, topic: topic.name, group: "bench-" + rand.Text(), handle: func(value []byte) error {
 		_, number := decodeValue(value)
 		seen.arrive(number)
 		time.Sleep(restartHandler)
@@ -88,10 +97,10 @@ func measureRestart(ctx context.Context, e *env, consume consumeFunc) (sample, e
 }
 
 // sendSteadily feeds the queues in turn until ctx ends. It finishes a send that it has begun.
-func sendSteadily(ctx context.Context, topic *rocketMQTopic, seen *deliveries) error {
+func sendSteadily(ctx context.Context, topic liveTopic, seen *deliveries) error {
 	tick := time.Tick(sendEvery)
 	for i := 0; ctx.Err() == nil; i++ {
-		if err := topic.send(context.WithoutCancel(ctx), i%partitions, 1, func(uint32) uint32 { return seen.depart() }); err != nil {
+		if err := topic.send(context.WithoutCancel(ctx), i%partitions, seen.depart()); err != nil {
 			return err
 		}
 		<-tick
