@@ -26,6 +26,7 @@ func allCases() []benchCase {
 		consumerCases(),
 		wideCases(),
 		outboxCases(),
+		deadLetterCases(),
 		rocketMQCases(),
 		dedupeCases(),
 		lockCases(),

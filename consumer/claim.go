@@ -157,6 +157,9 @@ func (c *Claim) windowFull() bool {
 	return c.held >= c.pool.window.Messages || c.heldBytes >= c.pool.window.Bytes
 }
 
+// sharedSpace is the most that small messages share of one allocation, and so what one that waits can pin.
+const sharedSpace = 2048
+
 // Deliver takes one or more fetched messages, in rising order of offset, and
 // does not block. It copies them, so that one waiting message does not pin a
 // whole fetch. It returns the offset to fetch next, which passes over what an
@@ -164,10 +167,14 @@ func (c *Claim) windowFull() bool {
 // the broker counts them. Calls must not overlap.
 func (c *Claim) Deliver(messages []Message) (next int64) {
 	var batch queue
+	var space []byte
 	bytes := 0
 	for i := range messages {
 		j := spareJobs.Get().(*job)
-		j.message, j.size = messages[i].Clone(), messages[i].size()
+		if j.size = messages[i].size(); space == nil || j.size > cap(space)-len(space) {
+			space = make([]byte, 0, max(j.size, min(j.size*(len(messages)-i), sharedSpace)))
+		}
+		space = j.message.copyOf(&messages[i], space)
 		j.attempts, j.failures = j.message.Attempt, j.message.Attempt
 		if c.assignment.RetryOf != "" {
 			j.restore(c.assignment.RetryOf)
@@ -306,7 +313,9 @@ func (c *Claim) attemptContext() context.Context {
 }
 
 func (c *Claim) succeed(j *job) {
-	c.pool.counts.outcomes[ack.Acked]++
+	if c.state < sealed {
+		c.pool.counts.outcomes[ack.Acked]++
+	}
 	c.pool.noteSuccess()
 	c.settle(j)
 }

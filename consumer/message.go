@@ -47,8 +47,13 @@ func (m *Message) Header(key string) []byte {
 
 // Clone returns a copy that shares no memory with m. Nil and empty stay distinct.
 func (m *Message) Clone() Message {
-	clone := *m
-	space := make([]byte, 0, m.size())
+	var clone Message
+	clone.copyOf(m, make([]byte, 0, m.size()))
+	return clone
+}
+
+// copyOf appends the original's bytes to space, which must have room for them, and returns that.
+func (m *Message) copyOf(original *Message, space []byte) []byte {
 	own := func(b []byte) []byte {
 		if b == nil {
 			return nil
@@ -57,14 +62,15 @@ func (m *Message) Clone() Message {
 		space = append(space, b...)
 		return space[start:len(space):len(space)]
 	}
-	clone.Key, clone.Value, clone.Headers = own(m.Key), own(m.Value), nil
-	if len(m.Headers) > 0 {
-		clone.Headers = make([]Header, len(m.Headers))
-		for i, h := range m.Headers {
-			clone.Headers[i] = Header{h.Key, own(h.Value)}
+	*m = *original
+	m.Key, m.Value, m.Headers = own(m.Key), own(m.Value), nil
+	if len(original.Headers) > 0 {
+		m.Headers = make([]Header, len(original.Headers))
+		for i, h := range original.Headers {
+			m.Headers[i] = Header{h.Key, own(h.Value)}
 		}
 	}
-	return clone
+	return space
 }
 
 // size is what the message counts for against [Buffer.Bytes].
