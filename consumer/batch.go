@@ -56,7 +56,7 @@ func (c *Claim) nextBatch(jobs []*job) []*job {
 		}
 		c.batch = append(c.batch, j)
 	}
-	if !c.assignment.Held() {
+	if !c.assignment.Held(c.pool.now) {
 		c.batchDue, c.linger = false, nil // asked again at the next tick, unless the claim is lost by then
 		return jobs
 	}

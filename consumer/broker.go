@@ -85,7 +85,7 @@ type Assignment struct {
 	OffsetOnly bool
 	// Held reports whether the member's lease on the partition still runs. It
 	// is asked before each attempt, so that a process that was frozen starts nothing.
-	Held func() bool
+	Held func(now time.Time) bool
 	// Wake is called when [Claim.Room] is no longer zero.
 	// Held and Wake must be quick, and must not call the claim.
 	Wake func()

@@ -166,11 +166,12 @@ const sharedSpace = 2048
 // earlier owner settled. A message's Attempt is the attempts that it has had, if
 // the broker counts them. Calls must not overlap.
 func (c *Claim) Deliver(messages []Message) (next int64) {
-	var batch queue
+	var batch, spare queue
+	c.locked(func() { spare, c.pool.spare = c.pool.spare, queue{} })
 	var space []byte
 	bytes := 0
 	for i := range messages {
-		j := spareJobs.Get().(*job)
+		j := spare.popOrNew()
 		if j.size = messages[i].size(); space == nil || j.size > cap(space)-len(space) {
 			space = make([]byte, 0, max(j.size, min(j.size*(len(messages)-i), sharedSpace)))
 		}
@@ -187,6 +188,7 @@ func (c *Claim) Deliver(messages []Message) (next int64) {
 
 	c.pool.mu.Lock()
 	defer c.pool.mu.Unlock()
+	c.pool.spare.append(spare)
 	if c.state == active {
 		c.fetched.append(batch)
 		c.held += len(messages)
@@ -302,7 +304,7 @@ func (c *Claim) due(j *job) bool {
 // attemptContext returns the context for an attempt that starts now. Attempts
 // that start within 2% of the timeout share one, which spares each a timer.
 func (c *Claim) attemptContext() context.Context {
-	if now := time.Since(c.pool.born); c.attempt == nil || now > c.attemptUntil {
+	if now := c.pool.now.Sub(c.pool.born); c.attempt == nil || now > c.attemptUntil {
 		timeout := c.pool.Timeout
 		c.attemptUntil = now + timeout/50
 		ctx, cancel := context.WithTimeoutCause(c.work, max(timeout, timeout+timeout/50), ErrTimeout)
@@ -346,7 +348,8 @@ func (c *Claim) settle(j *job) {
 func (c *Claim) discard(j *job) {
 	c.held--
 	c.heldBytes -= j.size
-	j.recycle()
+	*j = job{}
+	c.pool.spare.push(j)
 	c.wakeIfRoom()
 }
 

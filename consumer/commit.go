@@ -28,7 +28,7 @@ func (c *Consumer) tick(ctx context.Context) {
 			return
 		case <-ticker.C:
 		}
-		c.forgetReleased(func(claim *Claim) bool { return claim.assignment.Held() })
+		c.forgetReleased(func(claim *Claim) bool { return claim.assignment.Held(time.Now()) })
 		for _, claim := range c.currentClaims() {
 			claim.inspect()
 		}

@@ -21,7 +21,7 @@ type gates struct {
 func (c *Claim) next() (j *job) {
 	p := c.pool
 	switch {
-	case !c.assignment.Held() || p.limiter != nil && !p.hasToken():
+	case !c.assignment.Held(p.now) || p.limiter != nil && !p.hasToken():
 	case c.state != active:
 		j = c.admit()
 	case p.paused || c.escort.starts == 0 || p.reservedFor != nil && p.reservedFor != c:

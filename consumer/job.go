@@ -1,7 +1,5 @@
 package consumer
 
-import "sync"
-
 // job is a message on its way through a claim.
 type job struct {
 	message Message
@@ -24,11 +22,11 @@ type job struct {
 	behind *job // the next message of its lane
 }
 
-var spareJobs = sync.Pool{New: func() any { return new(job) }}
-
-func (j *job) recycle() {
-	*j = job{}
-	spareJobs.Put(j)
+// nextAttempt fills m, which the handler may keep.
+func (j *job) nextAttempt(m *Message) *Message {
+	*m = j.message
+	m.Attempt = j.attempts + 1
+	return m
 }
 
 // queue is a first-in, first-out list of jobs.
@@ -45,12 +43,20 @@ func (q *queue) pushFront(j *job) {
 }
 
 func (q *queue) append(more queue) {
-	if q.empty() {
-		q.head = more.head
-	} else {
-		q.tail.next = more.head
+	switch {
+	case more.empty():
+	case q.empty():
+		*q = more
+	default:
+		q.tail.next, q.tail = more.head, more.tail
 	}
-	q.tail = more.tail
+}
+
+func (q *queue) popOrNew() *job {
+	if q.empty() {
+		return new(job)
+	}
+	return q.pop()
 }
 
 func (q *queue) pop() *job {

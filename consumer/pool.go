@@ -23,6 +23,8 @@ type pool struct {
 	oversizedTurn chan struct{}
 
 	mu     sync.Mutex
+	now    time.Time // as read for the attempt that is being started
+	spare  queue     // of blank jobs; dropped at each tick
 	owned  map[*Claim]struct{}
 	window Buffer // each owned partition's share of the buffer
 	counts counts
@@ -116,17 +118,12 @@ func (p *pool) work(w *worker) {
 }
 
 func (p *pool) call(ctx context.Context, jobs []*job) error {
-	copies := make([]Message, len(jobs))
-	for i, j := range jobs {
-		copies[i] = j.message
-		copies[i].Attempt = j.attempts + 1
-	}
 	if !p.batched() {
-		return p.Handler(ctx, &copies[0])
+		return p.Handler(ctx, jobs[0].nextAttempt(new(Message)))
 	}
-	messages := make([]*Message, len(copies))
-	for i := range copies {
-		messages[i] = &copies[i]
+	copies, messages := make([]Message, len(jobs)), make([]*Message, len(jobs))
+	for i, j := range jobs {
+		messages[i] = j.nextAttempt(&copies[i])
 	}
 	return p.Batch.Handler(ctx, messages)
 }
@@ -142,6 +139,7 @@ func (p *pool) take(w *worker) bool {
 			continue
 		}
 		p.firstTurn, c.nextTurn, c.scheduled = c.nextTurn, nil, false
+		p.now = p.born.Add(time.Since(p.born)) // half the cost of time.Now
 		if p.batched() {
 			w.jobs = c.nextBatch(w.jobs)
 		} else if j := c.next(); j != nil {

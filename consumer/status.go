@@ -158,6 +158,7 @@ func (c *Claim) inspect() {
 	var before, after blockage
 	var stalls bool
 	c.locked(func() {
+		c.pool.spare = queue{}
 		c.wakeIfRoom()
 		c.batchDue = c.batchDue || len(c.batch) > 0 && c.linger == nil
 		c.schedule()

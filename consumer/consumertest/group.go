@@ -190,7 +190,7 @@ func (m *Member) serve(topic string, assign func(consumer.Assignment) *consumer.
 		mine := subscribers[partition%len(subscribers)] == m
 		if mine && m.group.owners[id] == nil {
 			position := m.group.positions[id]
-			claim := assign(consumer.Assignment{Topic: topic, Partition: id.partition, Position: position, Held: func() bool { return !m.lapsed.Load() }, Wake: m.wake})
+			claim := assign(consumer.Assignment{Topic: topic, Partition: id.partition, Position: position, Held: func(time.Time) bool { return !m.lapsed.Load() }, Wake: m.wake})
 			if claim != nil {
 				m.group.owners[id] = &ownership{member: m, claim: claim, next: position.Offset}
 			}

@@ -104,10 +104,10 @@ func (s *session) renewLease(sent time.Time, stable bool) {
 
 func withMargin(timeout time.Duration) time.Duration { return timeout - timeout/10 }
 
-func (s *session) leaseHeld() bool { return int64(time.Since(s.born)) < s.leaseEnd.Load() }
+func (s *session) leaseHeld(now time.Time) bool { return int64(now.Sub(s.born)) < s.leaseEnd.Load() }
 
 func (s *session) expireLease() {
-	if !s.leaseHeld() && (len(s.owned) > 0 || len(s.assigned) > 0) {
+	if !s.leaseHeld(time.Now()) && (len(s.owned) > 0 || len(s.assigned) > 0) {
 		s.loseAll(errLeaseExpired)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/IBM/sarama"
 
@@ -68,7 +69,7 @@ func (s *session) commit(ctx context.Context, commits []consumer.Commit) []error
 // mayCommit covers a claim's commit, and the first position of a partition that has no claim yet.
 func (s *session) mayCommit(c consumer.Commit) bool {
 	id := partitionID{c.Topic, c.Partition}
-	if s.generation == noGeneration || !s.leaseHeld() {
+	if s.generation == noGeneration || !s.leaseHeld(time.Now()) {
 		return false
 	}
 	if p := s.owned[id]; p != nil {

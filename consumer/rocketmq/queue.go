@@ -125,8 +125,8 @@ type hold struct {
 	mark       int64 // as stored, or -1 after a failure to store one
 }
 
-func (h *hold) held() bool {
-	return h.alive.Err() == nil && int64(time.Since(h.since)) < h.trustedFor.Load()
+func (h *hold) held(now time.Time) bool {
+	return h.alive.Err() == nil && int64(now.Sub(h.since)) < h.trustedFor.Load()
 }
 
 var errLockLost = errors.New("the queue's lock was refused, or not renewed in time")
@@ -152,7 +152,7 @@ func (q *queue) hold(lockedAt time.Time) error {
 	}
 	h.feed(start, stored)
 	h.close()
-	if reset := h.reset.Load(); reset != nil && h.held() {
+	if reset := h.reset.Load(); reset != nil && h.held(time.Now()) {
 		return h.commit(h.alive, *reset)
 	}
 	return nil
@@ -167,11 +167,11 @@ func (h *hold) renew() {
 		sent := time.Since(h.since)
 		var granted bool
 		var err error
-		if h.held() {
+		if h.held(time.Now()) {
 			granted, err = h.lock(h.leaving)
 		}
 		switch {
-		case !h.held() || err == nil && !granted:
+		case !h.held(time.Now()) || err == nil && !granted:
 			h.lose(errLockLost)
 		case err != nil:
 			pause = lease / 60
@@ -223,7 +223,7 @@ func (h *hold) commit(ctx context.Context, offset int64) error {
 	defer release()
 	offset = max(offset, h.committed)
 	err := h.cluster.onMaster(ctx, h.id, func(addr string) error {
-		if !h.held() {
+		if !h.held(time.Now()) {
 			return errNotOwned
 		}
 		return h.cluster.Commit(ctx, addr, h.group, h.id, offset)
@@ -267,12 +267,12 @@ func (h *hold) open(start int64) bool {
 func (h *hold) close() {
 	var drains sync.WaitGroup
 	for _, claim := range h.claims {
-		if h.held() {
+		if h.held(time.Now()) {
 			drains.Go(func() { claim.Revoke(revokeTimeout) })
 		}
 	}
 	drains.Wait()
-	if !h.held() && h.ctx.Err() == nil {
+	if !h.held(time.Now()) && h.ctx.Err() == nil {
 		h.lose(errLockLost)
 		h.logger.Error("queue lost; work since its last commit will repeat", "cause", errLockLost)
 	}

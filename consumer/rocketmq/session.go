@@ -127,7 +127,7 @@ var errNotOwned = errors.New("the queue is no longer owned")
 func (s *session) holdOf(claim *consumer.Claim) (*hold, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if h := s.holds[claim]; h != nil && h.held() {
+	if h := s.holds[claim]; h != nil && h.held(time.Now()) {
 		return h, nil
 	}
 	return nil, errNotOwned
