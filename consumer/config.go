@@ -103,6 +103,8 @@ func (r Retry) delay(failures int) time.Duration {
 // Buffer bounds the unsettled messages that the process holds for a topic. Each
 // partition that it owns gets an equal share, its window, and stops fetching
 // while that is full. The last fetch may overshoot the window.
+//
+// More than four topics divide four times the defaults among them, down to an eighth each.
 type Buffer struct {
 	// Messages defaults to 50,000, or four times Concurrency if that is more.
 	Messages int
@@ -127,7 +129,7 @@ func (c Config) Resolve() (Config, error) {
 	seen := map[string]bool{}
 	for i := range c.Topics {
 		t := &c.Topics[i]
-		t.setDefaults()
+		t.setDefaults(len(c.Topics))
 		wrong.Require(t.Name != "", "Topics", "Topics[%d] has no Name", i)
 		wrong.Require(t.Name == "" || !seen[t.Name], "Topics", "topic %q is listed twice", t.Name)
 		seen[t.Name] = true
@@ -177,7 +179,7 @@ func (c Config) deadLettersReturn(t Topic) bool {
 	return next == t.Name
 }
 
-func (t *Topic) setDefaults() {
+func (t *Topic) setDefaults(topics int) {
 	if t.batched() {
 		t.Concurrency = cmp.Or(t.Concurrency, 8)
 		t.Batch.Size = cmp.Or(t.Batch.Size, 500)
@@ -190,6 +192,7 @@ func (t *Topic) setDefaults() {
 	t.Retry.MaxBackoff = cmp.Or(t.Retry.MaxBackoff, max(time.Minute, t.Retry.Backoff))
 	t.Retry.Backoff = cmp.Or(t.Retry.Backoff, min(time.Second, t.Retry.MaxBackoff))
 	t.MaxOutage = cmp.Or(t.MaxOutage, max(5*t.Retry.span(), 30*time.Second))
-	t.Buffer.Messages = cmp.Or(t.Buffer.Messages, max(50_000, 4*t.Concurrency))
-	t.Buffer.Bytes = cmp.Or(t.Buffer.Bytes, 64<<20)
+	shares := min(max(topics, 4), 32)
+	t.Buffer.Messages = cmp.Or(t.Buffer.Messages, max(4*50_000/shares, 4*t.Concurrency))
+	t.Buffer.Bytes = cmp.Or(t.Buffer.Bytes, 4*64<<20/shares)
 }

@@ -190,7 +190,9 @@ func (t *term) delete(ctx context.Context, ids []int64) error {
 	if len(ids) == 0 {
 		return nil
 	}
-	statement := "DELETE FROM lastcall_outbox WHERE service = ? AND id IN (" + numbers(ids, ",") + ")"
+	// Without the range, PostgreSQL reads the whole backlog each time, until it has analysed the table again.
+	statement := "DELETE FROM lastcall_outbox WHERE service = ? AND id BETWEEN " + numbers([]int64{slices.Min(ids), slices.Max(ids)}, " AND ") +
+		" AND id IN (" + numbers(ids, ",") + ")"
 	if t.db.Dialect == sqldb.MySQL {
 		// For a list, it may scan the table, and then waits for every open transaction that has enqueued. This looks up each row.
 		statement = "DELETE o FROM (SELECT NULL AS id UNION ALL SELECT " + numbers(ids, " UNION ALL SELECT ") +
