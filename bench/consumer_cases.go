@@ -101,8 +101,7 @@ func restartCase() benchCase {
 	return benchCase{
 		name:    "consumer/restart",
 		caption: "Rolling restart: p99 delay in ms (lower is better)",
-		about:   restartMethod,
-		once:    true,
+		about:   restartMethod + " lastcall has a heartbeat every 100 ms, and the untuned peers sarama's 3 s.",
 		contenders: append(consumerContenders(64, measure), contender{"sarama-tuned", handoverSettings, func(ctx context.Context, e *env) (sample, error) {
 			return measure(ctx, e, consumeSarama(handoverConfig))
 		}}),

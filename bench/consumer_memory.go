@@ -42,7 +42,13 @@ func memoryCase() benchCase {
 			enter("lastcall-slow", "a 10 ms handler, so that the buffers stay full, handles 20,000 of the 10 million.", large, 10*time.Millisecond, 500),
 		},
 		metrics: []metric{peakMemory, termToExit},
-		targets: []target{ownCeiling(peakMemory, 150), ratioCeiling("lastcall-1M", peakMemory, 1.25)},
+		targets: []target{{
+			figure: metric{"the highest " + peakMemory.name, 0},
+			value: func(r results) float64 {
+				return max(r.median("lastcall", peakMemory), r.median("lastcall-1M", peakMemory), r.median("lastcall-slow", peakMemory))
+			},
+			bound: 150, atMost: true,
+		}, ratioCeiling("lastcall-1M", peakMemory, 1.25)},
 	}
 }
 

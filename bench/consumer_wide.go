@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"time"
@@ -24,7 +25,7 @@ type wideInput struct {
 
 func wideCases() (cases []benchCase) {
 	const usual = 300_000
-	serial := 0
+	serial, letters := 0, rand.New(rand.NewPCG(1, 1))
 	inputs := []wideInput{
 		{name: "1-partition", about: "One partition.", backlog: backlog{layout: layout{partitions: 1}}},
 		{name: "500-partitions", about: "500 partitions.", backlog: backlog{layout: layout{partitions: 500}}},
@@ -36,14 +37,18 @@ func wideCases() (cases []benchCase) {
 		}}},
 		{name: "zipf", about: "Keys have a Zipf distribution.", backlog: backlog{layout: layout{zipf: true}}},
 		{name: "1MB", about: "Messages of 1 MB.", size: 200, backlog: backlog{layout: layout{valueSize: 1_000_000}}},
-		{name: "zstd", about: "Batches are compressed with zstd.", backlog: backlog{layout: layout{codec: sarama.CompressionZSTD}}},
+		{name: "zstd", about: "Batches are compressed with zstd, to about half.", backlog: backlog{layout: layout{codec: sarama.CompressionZSTD}, rewrite: func(r *sarama.Record) {
+			for i := 8; i < len(r.Value); i++ {
+				r.Value[i] = 'a' + byte(letters.IntN(16))
+			}
+		}}},
 		{name: "headers", about: "20 headers on each message.", size: usual / 3, backlog: backlog{rewrite: func(r *sarama.Record) {
 			for i := range 20 {
 				r.Headers = append(r.Headers, &sarama.RecordHeader{Key: fmt.Append(nil, "header-", i), Value: []byte("a short value")})
 			}
 		}}},
 		{name: "failures", about: "One message in ten fails once, and is retried after 10 ms.", ours: consumeFailing, peers: consumeFailingInPlace},
-		{name: "batch", about: "lastcall has a batch handler, with its defaults.", ours: consumeBatches},
+		{name: "batch", about: "lastcall has a batch handler, with its defaults: 8 batches of up to 500 at once.", ours: consumeBatches},
 	}
 	for _, input := range inputs {
 		if input.size == 0 {
@@ -63,6 +68,7 @@ func (in wideInput) at(size int) benchCase {
 	contenders := consumerContenders(256, measure)
 	for i, own := range []consumeFunc{in.ours, in.peers} {
 		if own != nil {
+			contenders[i].settings += " But see the case's description."
 			contenders[i].measure = func(ctx context.Context, e *env) (sample, error) { return measure(ctx, e, own) }
 		}
 	}

@@ -53,11 +53,11 @@ func main() {
 		return
 	}
 	o := options{filter: regexp.MustCompile("")}
-	flag.Func("run", "measure only where `regexp` matches suite/case/contender", func(s string) (err error) {
+	flag.Func("run", "measure only where `regexp` matches suite/case/contender; docs/performance.md names the cases", func(s string) (err error) {
 		o.filter, err = regexp.Compile(s)
 		return err
 	})
-	flag.IntVar(&o.rounds, "rounds", 5, "measurements of each contender in each case")
+	flag.IntVar(&o.rounds, "rounds", 5, "measurements of each contender in each case, except those that say they have one round")
 	flag.Float64Var(&o.scale, "scale", 1, "multiply the sizes and durations of throughput cases by this")
 	flag.StringVar(&o.profileDir, "cpuprofile", "", "write a CPU profile of each measurement into `directory`")
 	flag.StringVar(&o.chartFile, "chart", "", "draw the main cases into an SVG `file`")

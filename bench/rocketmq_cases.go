@@ -29,7 +29,10 @@ func rocketMQCases() []benchCase {
 		setUp:      fillOnce,
 		contenders: throughput(256, 0, concurrentPush, batchedConcurrentPush, orderlyPush, batchedOrderlyPush),
 		metrics:    []metric{messageRate, allocations, measuredFor},
-		targets:    []target{fasterThan(concurrentPush.name, 1.2), fasterThan(orderlyPush.name, 1.2)},
+		targets: []target{
+			fasterThan(concurrentPush.name, 1.2), fasterThan(batchedConcurrentPush.name, 1.2),
+			fasterThan(orderlyPush.name, 1.2), fasterThan(batchedOrderlyPush.name, 1.2),
+		},
 	}, {
 		name:       "rocketmq/10ms",
 		about:      "A handler that sleeps for 10ms." + shape,
