@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/internal/safetext"
+	"github.com/lastcall/lastcall/internal/wait"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -63,7 +64,7 @@ func (d *display) intro(rig *Rig) {
 
 // progress prints the counts once a second until ctx ends.
 func (d *display) progress(ctx context.Context, l *load) {
-	for sleep(ctx, time.Second) == nil {
+	for wait.Sleep(ctx, time.Second) {
 		d.event("%6d sent %6d handled", l.sent(), l.handled.Load())
 	}
 }

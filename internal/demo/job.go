@@ -8,6 +8,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/lastcall/lastcall/internal/wait"
 	"github.com/lastcall/lastcall/lock/sqllock"
 	"github.com/lastcall/lastcall/scheduler"
 )
@@ -24,8 +25,8 @@ func newScheduler(ctx context.Context, db *sqlx.DB, rigName string, logger *slog
 	return scheduler.New(store, scheduler.Config{Service: rigName, TTL: 3 * time.Second, Logger: logger, Jobs: []scheduler.Job{{
 		Name: jobName, Schedule: "@every 1s", Missed: scheduler.RunAll,
 		Run: scheduler.InTx(store, func(ctx context.Context, tx *sqlx.Tx, run scheduler.Run) error {
-			if err := sleep(ctx, 200*time.Millisecond); err != nil {
-				return err
+			if !wait.Sleep(ctx, 200*time.Millisecond) {
+				return context.Cause(ctx)
 			}
 			_, err := tx.ExecContext(ctx, fmt.Sprintf("INSERT INTO %s_ticks VALUES (%d)", tablePrefix(rigName), run.Instant.Unix()))
 			return err

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lastcall/lastcall/consumer/kafka"
 	"github.com/lastcall/lastcall/internal/drill"
+	"github.com/lastcall/lastcall/internal/wait"
 )
 
 // emptyTimeout outlasts the session of a worker that had to be killed.
@@ -106,8 +107,8 @@ func (b *kafkaBroker) create(ctx context.Context, group, topic string) error {
 		if len(topics) == 1 && len(topics[0].Partitions) == partitions && !slices.ContainsFunc(topics[0].Partitions, leaderless) {
 			return nil
 		}
-		if err := sleep(ctx, 20*time.Millisecond); err != nil {
-			return err
+		if !wait.Sleep(ctx, 20*time.Millisecond) {
+			return context.Cause(ctx)
 		}
 	}
 }

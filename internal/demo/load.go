@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/consumer"
+	"github.com/lastcall/lastcall/internal/wait"
 )
 
 // maxBatch bounds one write when the load has fallen behind.
@@ -54,8 +55,8 @@ func (l *load) messagesIn(d time.Duration) int { return int(d.Seconds() * float6
 
 func (l *load) publish(ctx context.Context) error {
 	for began := time.Now(); !l.ending.Load(); {
-		if err := sleep(ctx, 10*time.Millisecond); err != nil {
-			return err
+		if !wait.Sleep(ctx, 10*time.Millisecond) {
+			return context.Cause(ctx)
 		}
 		due := l.messagesIn(time.Since(began))
 		if l.window > 0 {
@@ -66,7 +67,7 @@ func (l *load) publish(ctx context.Context) error {
 			batch = append(batch, l.message(id))
 		}
 		err := l.publisher.Publish(ctx, batch...)
-		for failed := time.Now(); err != nil && l.resend && time.Since(failed) < patience && sleep(ctx, 200*time.Millisecond) == nil; {
+		for failed := time.Now(); err != nil && l.resend && time.Since(failed) < patience && wait.Sleep(ctx, 200*time.Millisecond); {
 			err = l.publisher.Publish(ctx, batch...)
 		}
 		if err != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/lastcall/lastcall/consumer"
 	"github.com/lastcall/lastcall/internal/drill"
 	"github.com/lastcall/lastcall/internal/fleet"
+	"github.com/lastcall/lastcall/internal/wait"
 )
 
 const (
@@ -234,8 +235,8 @@ func (r *Rig) awaitWithin(ctx context.Context, limit time.Duration, what string,
 		if err := r.failure(); err != nil || finished {
 			return err
 		}
-		if err := sleep(ctx, 20*time.Millisecond); err != nil {
-			return fmt.Errorf("waiting for %s: %w", what, err)
+		if !wait.Sleep(ctx, 20*time.Millisecond) {
+			return fmt.Errorf("waiting for %s: %w", what, context.Cause(ctx))
 		}
 	}
 }
@@ -248,13 +249,4 @@ func (r *Rig) failure() error {
 		}
 	}
 	return r.load.failure()
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
 }

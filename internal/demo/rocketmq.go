@@ -13,6 +13,7 @@ import (
 	"github.com/lastcall/lastcall/consumer/rocketmq"
 	"github.com/lastcall/lastcall/internal/drill"
 	"github.com/lastcall/lastcall/internal/remoting"
+	"github.com/lastcall/lastcall/internal/wait"
 )
 
 // The requests that only a rig sends.
@@ -96,8 +97,8 @@ func (b *rocketMQBroker) create(ctx context.Context, group, topic string) error 
 		if err != nil && !remoting.Refused(err, remoting.NoTopic) || len(route.Masters) == len(b.masters) {
 			return err
 		}
-		if err := sleep(ctx, 20*time.Millisecond); err != nil {
-			return err
+		if !wait.Sleep(ctx, 20*time.Millisecond) {
+			return context.Cause(ctx)
 		}
 	}
 }

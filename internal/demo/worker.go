@@ -18,6 +18,7 @@ import (
 	"github.com/lastcall/lastcall/consumer/kafka"
 	"github.com/lastcall/lastcall/consumer/rocketmq"
 	"github.com/lastcall/lastcall/internal/drill"
+	"github.com/lastcall/lastcall/internal/wait"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -111,8 +112,8 @@ func handler(s workerSettings, effect consumer.Handler) consumer.Handler {
 		if err != nil {
 			return err
 		}
-		if err := sleep(ctx, latency()+s.ExtraLatency); err != nil {
-			return err
+		if !wait.Sleep(ctx, latency()+s.ExtraLatency) {
+			return context.Cause(ctx)
 		}
 		if id%failEvery == 0 && m.Attempt == 1 {
 			return errors.New("a planned failure")
