@@ -4,7 +4,8 @@
 // A handler chooses the outcome with its return value: nil acks, any error
 // nacks, and [DeadLetter], [RetryAfter] and [Postpone] refine an error. They
 // keep their meaning when wrapped with %w; where several are nested, the
-// outermost wins.
+// outermost wins. Those three are all that a handler needs; the rest of the
+// package serves the runtime and broker adapters.
 package ack
 
 import (

@@ -14,6 +14,7 @@ import (
 // key order holds whichever of them fail. The topic's Concurrency and Timeout
 // count batches. A drain runs the batch that is forming.
 type Batch struct {
+	// Handler takes the place of [Topic.Handler].
 	Handler BatchHandler
 	// Size is the most messages in a batch. Default: 500. At most 10,000.
 	Size int

@@ -35,7 +35,7 @@ type Topic struct {
 	// Concurrency is the most handlers that run at once for this topic in this
 	// process, over all its partitions. Default: 64, or 8 batches. At most 100,000.
 	Concurrency int
-	// Ordering defaults to [OrderByKey].
+	// Ordering defaults to [OrderByKey]. A Batch cannot have [OrderByPartition].
 	Ordering Ordering
 	// Timeout cancels an attempt's context, at most 2% late. Default: 1 minute.
 	Timeout time.Duration
@@ -65,7 +65,7 @@ type Ordering string
 const (
 	// OrderByKey orders messages that have the same key. Keyless messages are unordered.
 	OrderByKey Ordering = "key"
-	// OrderByPartition orders all messages of a partition.
+	// OrderByPartition orders all messages of a partition, as a sarama loop does.
 	OrderByPartition Ordering = "partition"
 	// OrderNone runs any messages side by side.
 	OrderNone Ordering = "none"

@@ -185,7 +185,7 @@ func (c *Claim) checkpoint(mark int64, tries int) {
 		// Only the wait is cut short. A commit that was given up could land after a newer one.
 		answered := guard.Go(func() error { return c.consumer.commit(c.consumer.ticks) })
 		select {
-		case <-answered: // the claim keeps its own verdict
+		case <-answered: //nolint:errcheck // The claim keeps its own verdict.
 		case <-c.draining:
 		case <-time.After(time.Second):
 		}

@@ -106,5 +106,5 @@ var (
 
 // Draining returns a channel that is closed once the partition of the handler's
 // message has begun to drain. A long handler can then save its place and return
-// ack.Postpone. Outside a handler the channel is nil.
+// ack.Postpone. It is the same as [lifecycle.Draining].
 func Draining(ctx context.Context) <-chan struct{} { return drain.Begun(ctx) }

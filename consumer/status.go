@@ -16,11 +16,11 @@ import (
 type PartitionStatus struct {
 	Topic     string `json:"topic"`
 	Partition int32  `json:"partition"`
-	// Committed is the last offset that the broker accepted.
+	// Committed is the last position that the broker accepted: everything below it is settled.
 	Committed int64 `json:"committed"`
 	// Lag is the offsets from the lowest unsettled one to the log's end, which is read at least every few seconds.
 	Lag int64 `json:"lag"`
-	// Buffered counts all unsettled messages in memory. The next three are parts of it.
+	// Buffered counts all unsettled messages in memory. Running, BackingOff and Writing are parts of it.
 	Buffered   int `json:"buffered"`
 	Running    int `json:"running"`
 	BackingOff int `json:"backing_off"`

@@ -21,7 +21,8 @@ type Budget struct {
 }
 
 // NewBudget cuts a stop that must end within total into its steps. Call release
-// when the stop is over. An [App] does this for its components.
+// when the stop is over. An [App] does this for its components, so only
+// a component that drains by itself, or its test, calls it.
 func NewBudget(total time.Duration) (b Budget, release func()) {
 	t := newTimetable(total)
 	return t.budget(), t.release

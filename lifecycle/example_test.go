@@ -3,7 +3,13 @@ package lifecycle_test
 import (
 	"context"
 	"fmt"
+	"log"
 	"log/slog"
+	"net/http"
+	"time"
+
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/lastcall/lastcall/lifecycle"
 )
@@ -27,4 +33,27 @@ func ExampleApp() {
 	// sent
 	// flushed
 	// <nil>
+}
+
+func ExampleHTTP() {
+	app := lifecycle.New(lifecycle.Config{ProbeAddr: ":8081"})
+	app.Add(lifecycle.HTTP(&http.Server{Addr: ":8080", Handler: http.NotFoundHandler(), ReadHeaderTimeout: 10 * time.Second}))
+	// After SIGTERM, /readyz fails at once. The server goes on for 5 s, and then finishes its requests.
+	if err := app.Run(context.Background()); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func ExampleWithTelemetry() {
+	spans := tracetest.NewSpanRecorder() // in production, an exporter
+	tracers := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))
+
+	app := lifecycle.New(lifecycle.Config{Logger: slog.New(slog.DiscardHandler)})
+	app.Check(lifecycle.Check{Name: "once", Run: func(context.Context) error {
+		app.Stop() // as SIGTERM would
+		return nil
+	}})
+	err := app.Run(lifecycle.WithTelemetry(context.Background(), tracers, nil))
+	fmt.Println(err, spans.Ended()[0].Name())
+	// Output: <nil> stop
 }

@@ -13,9 +13,9 @@ import (
 // ErrDrainDeadline is the cause with which a stop that can wait no longer cancels a handler, job, request or task.
 var ErrDrainDeadline = errors.New("the drain deadline was reached")
 
-// Draining returns a channel that is closed once the server or executor that
-// runs ctx's request or task has begun to drain. A WebSocket, event stream or
-// other long work should then end. For any other context the channel is nil.
+// Draining returns a channel that is closed once the server, executor or partition
+// that runs ctx's request, task or handler has begun to drain. A WebSocket, event stream
+// or other long work should then end. For any other context, a job's too, the channel is nil.
 func Draining(ctx context.Context) <-chan struct{} { return drain.Begun(ctx) }
 
 // counter counts what is open, and can be waited on.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"log/slog"
 
 	"github.com/lastcall/lastcall/lock"
 	"github.com/lastcall/lastcall/lock/locktest"
@@ -24,4 +25,22 @@ func ExampleLocker_Do() {
 	// Output:
 	// token 1 - lock "payout/7": held by another
 	// <nil>
+}
+
+func ExampleLocker_Elect() {
+	ctx, stop := context.WithCancel(context.Background())
+	locker, err := lock.New(new(locktest.Store), lock.Config{Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		log.Fatal(err)
+	}
+	leader := locker.Elect("billing/watcher", func(ctx context.Context, lease *lock.Lease) error {
+		fmt.Println("leading with token", lease.Token())
+		stop() // as SIGTERM would
+		<-ctx.Done()
+		return nil
+	})
+	fmt.Println("stopped:", leader.Run(ctx)) // or add it to a lifecycle.App
+	// Output:
+	// leading with token 1
+	// stopped: <nil>
 }

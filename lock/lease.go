@@ -50,7 +50,7 @@ func (l *Lease) Name() string { return l.name }
 // Token returns the fencing token, which is higher than that of any earlier grant of the name.
 func (l *Lease) Token() int64 { return l.grant.Token }
 
-// Grant returns the store's answer to the acquisition.
+// Grant returns the store's answer to the acquisition, with the name's note and the store's time as they were then.
 func (l *Lease) Grant() Grant { return l.grant }
 
 // Context ends with the lease, before the store lets anyone else acquire the

@@ -6,7 +6,11 @@ import (
 	"log"
 	"log/slog"
 
+	"github.com/jmoiron/sqlx"
+	_ "modernc.org/sqlite"
+
 	"github.com/lastcall/lastcall/lock/locktest"
+	"github.com/lastcall/lastcall/lock/sqllock"
 	"github.com/lastcall/lastcall/scheduler"
 )
 
@@ -29,4 +33,32 @@ func Example() {
 	// Output:
 	// attempt 1
 	// stopped: <nil>
+}
+
+func ExampleInTx() {
+	ctx, stop := context.WithCancel(context.Background())
+	db := sqlx.MustOpen("sqlite", ":memory:")
+	defer db.Close()
+	db.SetMaxOpenConns(1)
+	db.MustExec("CREATE TABLE ledger (instant integer)")
+	store, err := sqllock.Open(ctx, db)
+	if err != nil {
+		log.Panic(err)
+	}
+	closeBooks := func(ctx context.Context, tx *sqlx.Tx, run scheduler.Run) error {
+		defer stop()
+		_, err := tx.ExecContext(ctx, "INSERT INTO ledger VALUES (?)", run.Instant.Unix())
+		return err
+	}
+	jobs, err := scheduler.New(store, scheduler.Config{
+		Service: "billing",
+		Logger:  slog.New(slog.DiscardHandler),
+		Jobs:    []scheduler.Job{{Name: "close", Schedule: "@every 1s", Run: scheduler.InTx(store, closeBooks)}},
+	})
+	if err != nil {
+		log.Panic(err)
+	}
+	var rows int
+	fmt.Println(jobs.Run(ctx), db.Get(&rows, "SELECT count(*) FROM ledger"), rows)
+	// Output: <nil> <nil> 1
 }
