@@ -66,6 +66,14 @@ func TestVersion1MetadataOpens(t *testing.T) {
 	}
 }
 
+func TestVersion1CrashMarkOpens(t *testing.T) {
+	const stored = "lcm1:803;lc1:100:ZAMEhQ4BAoCg8cKxNA"
+	got := ack.ParsePosition(100, stored)
+	if want := (ack.Position{Offset: 100, Metadata: "lc1:100:ZAMEhQ4BAoCg8cKxNA", Mark: 803}); got != want || got.Text() != stored {
+		t.Errorf("read as %+v, and rewritten as %q", got, got.Text())
+	}
+}
+
 func TestForeignMetadataIsIgnored(t *testing.T) {
 	ours := ledgerOf([]int64{5, 6, 7}, 6, 7).Position()
 	for _, p := range []ack.Position{

@@ -234,3 +234,42 @@ func TestLastCommitIsResentAfterAnyFailedOne(t *testing.T) {
 		}
 	})
 }
+
+func TestHandlerThatOutlastsARevokeCannotMoveThePosition(t *testing.T) {
+	for _, comesBack := range []bool{false, true} {
+		inWorld(t, 2, func(w *world) {
+			send := func(n int) { w.send(slices.Repeat([]string{"a"}, n)...) } // to partition 1, which moves
+			send(11)
+			var held atomic.Bool
+			late := make(chan struct{})
+			topic := consumer.Topic{Timeout: time.Hour, Handler: func(ctx context.Context, m *consumer.Message) error {
+				if m.Offset == 10 && !held.Swap(true) {
+					<-late
+					if cause := context.Cause(ctx); !errors.Is(cause, consumer.ErrDrainDeadline) {
+						w.Errorf("cause %v", cause)
+					}
+					return ack.DeadLetter(errors.New("too late to count"))
+				}
+				return nil
+			}}
+			first := w.start(topic)
+			second := w.start(topic)
+			send(39)
+			w.settle()
+			w.expectLog("partition handed over uncleanly")
+			owner := second
+			if comesBack {
+				_, _, err := second.stop(time.Minute)
+				w.must(err)
+				owner = first
+			}
+			synctest.Wait()
+			close(late)
+			time.Sleep(10 * time.Second)
+			all := owner.Status()
+			if s := all[len(all)-1]; s.Committed != 50 || s.Buffered != 0 || len(w.finished()) != 50 || len(w.Messages("orders.dlq")) > 0 {
+				w.Errorf("status %+v, dead letters %v", s, w.Messages("orders.dlq"))
+			}
+		})
+	}
+}
