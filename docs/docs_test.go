@@ -55,3 +55,20 @@ func TestLinksLeadSomewhere(t *testing.T) {
 		}
 	}
 }
+
+// An operator searches the troubleshooting table for the words of a log line.
+func TestQuotedSymptomsAreInTheCode(t *testing.T) {
+	var code strings.Builder
+	for path, text := range read(t, "../consumer/*.go", "../consumer/*/*.go", "../lifecycle/*.go", "../lock/*.go",
+		"../outbox/*.go", "../scheduler/*.go", "../internal/sqldb/*.go") {
+		if !strings.HasSuffix(path, "_test.go") {
+			code.WriteString(text)
+		}
+	}
+	table, _, _ := strings.Cut(read(t, "operations.md")["operations.md"], "## The commands")
+	for _, match := range regexp.MustCompile(`"([^"]+)"`).FindAllStringSubmatch(table, -1) {
+		if !strings.Contains(code.String(), match[1]) {
+			t.Errorf("nothing logs or returns %s", match[0])
+		}
+	}
+}
