@@ -173,7 +173,7 @@ func (c *Claim) Deliver(messages []Message) (next int64) {
 	for i := range messages {
 		j := spare.popOrNew()
 		if j.size = messages[i].size(); space == nil || j.size > cap(space)-len(space) {
-			space = make([]byte, 0, j.size*min(len(messages)-i, max(1, sharedSpace/max(j.size, 1))))
+			space = make([]byte, 0, j.size*min(len(messages)-i, sharedSpace/max(j.size, 1)))
 		}
 		space = j.message.copyOf(&messages[i], space)
 		j.attempts, j.failures = j.message.Attempt, j.message.Attempt

@@ -48,15 +48,16 @@ func (m *Message) Header(key string) []byte {
 // Clone returns a copy that shares no memory with m. Nil and empty stay distinct.
 func (m *Message) Clone() Message {
 	var clone Message
-	clone.copyOf(m, make([]byte, 0, m.size()))
+	clone.copyOf(m, make([]byte, 0, min(m.size(), sharedSpace)))
 	return clone
 }
 
-// copyOf appends the original's bytes to space, which must have room for them, and returns that.
+// copyOf appends the original's bytes to space, and returns that. What does not fit
+// gets memory of its own, which then need not be zeroed first.
 func (m *Message) copyOf(original *Message, space []byte) []byte {
 	own := func(b []byte) []byte {
-		if b == nil {
-			return nil
+		if b == nil || len(b) > cap(space)-len(space) {
+			return slices.Clip(slices.Clone(b))
 		}
 		start := len(space)
 		space = append(space, b...)
