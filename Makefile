@@ -11,11 +11,14 @@ PROMTOOL ?= $(firstword $(wildcard bin/promtool) promtool)
 # Long enough for LASTCALL_FULL=1.
 TIMEOUT ?= 60m
 
+SOAK ?= 30m
+SEED ?= 0
+
 # rocketmq-client-go has races of its own, on every pull, so the detector leaves its code out.
 # -l keeps the standard library from being inlined into that code, where it would raise false alarms.
 RACE := -race -gcflags='github.com/apache/rocketmq-client-go/v2/...=-race=false -l'
 
-.PHONY: help test test-unit test-integration test-nacos lint lint-alerts bench
+.PHONY: help test test-unit test-integration test-nacos lint lint-alerts bench soak
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-18s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -30,6 +33,9 @@ test-unit: ## Run the tests that need no server.
 # One package at a time, because each starts its own servers.
 test-integration: bin/eureka.tar ## Run the tests on real servers, setting up a Docker engine if none answers.
 	scripts/with-engine go -C integration test $(RACE) -p 1 -timeout $(TIMEOUT) ./...
+
+soak: ## Inject random faults into a fleet on each broker for SOAK, 30 minutes. SEED repeats a schedule.
+	scripts/with-engine go -C integration test -v -count 1 -timeout 0 -run TestPromisesHoldUnderFaults ./campaign -soak $(SOAK) -seed $(SEED) $(ARGS)
 
 # Not part of `make test`, because r-nacos takes minutes to build.
 test-nacos: $(if $(LASTCALL_NACOS),,$(RNACOS)) ## Run the Nacos tests on r-nacos, or on the server at LASTCALL_NACOS=HOST:PORT.
