@@ -74,6 +74,12 @@ func (c *cluster) route(ctx context.Context, topic string) (remoting.Route, erro
 	return c.ask(ctx, topic)
 }
 
+func (c *cluster) lastRoute(topic string) remoting.Route {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.routes[topic].Route
+}
+
 func (c *cluster) ask(ctx context.Context, topic string) (remoting.Route, error) {
 	c.mu.Lock()
 	nameServers := slices.Clone(c.nameServers)

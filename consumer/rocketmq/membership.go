@@ -1,6 +1,8 @@
 package rocketmq
 
 import (
+	"cmp"
+	"context"
 	"crypto/rand"
 	"os"
 	"slices"
@@ -61,6 +63,7 @@ func (s *session) rebalance(group, clientID string, all []*primitive.MessageQueu
 	if len(all) == 0 || s.broker.Broadcast && all[0].Topic == s.retryTopic {
 		return nil
 	}
+	all = s.withAddedQueues(all)
 	share := all
 	if !s.broker.Broadcast {
 		listed := slices.Contains(members, clientID)
@@ -88,6 +91,20 @@ func (s *session) rebalance(group, clientID string, all []*primitive.MessageQueu
 	s.shares[all[0].Topic] = wanted
 	s.reconcile()
 	return nil
+}
+
+// withAddedQueues makes up for the client, which looks for new queues only every 30 s. It keeps the client's order.
+func (s *session) withAddedQueues(known []*primitive.MessageQueue) (all []*primitive.MessageQueue) {
+	for _, q := range s.cluster.lastRoute(known[0].Topic).Readable {
+		all = append(all, &primitive.MessageQueue{Topic: q.Topic, BrokerName: q.Broker, QueueId: q.ID})
+	}
+	if len(all) <= len(known) {
+		return known
+	}
+	slices.SortFunc(all, func(a, b *primitive.MessageQueue) int {
+		return cmp.Or(cmp.Compare(a.BrokerName, b.BrokerName), cmp.Compare(a.QueueId, b.QueueId))
+	})
+	return all
 }
 
 // reconcile starts a goroutine for each wanted queue, and tells the others to let go.
@@ -119,10 +136,15 @@ func (s *session) reconcile() {
 }
 
 // nudge makes the client find the retry topic, which the first heartbeat
-// creates after it has looked, and makes up for a missed notice of a rebalance.
+// creates after it has looked, looks for added queues, and makes up for a missed notice of a rebalance.
 func (s *session) nudge() {
 	for pause := 100 * time.Millisecond; s.ctx.Err() == nil; pause = min(2*pause, 3*time.Second) {
 		_, _ = s.member.GetTopicRouteInfo(s.retryTopic)
+		asking, cancel := context.WithTimeout(s.ctx, time.Second)
+		for topic := range s.topics {
+			_, _ = s.cluster.ask(asking, topic) // the last route stays
+		}
+		cancel()
 		if s.ctx.Err() == nil {
 			s.member.Rebalance()
 		}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/lastcall/lastcall/consumer"
 )
@@ -56,4 +57,18 @@ func TestTwoBrokersWithACLDeliverRetryAndDeadLetter(t *testing.T) {
 		t.Errorf("committed %d of the topic and %d of the retry queues", own, retries)
 	}
 	f.expect(f.watch("%DLQ%"+f.group), numbers(0, 8)...)
+}
+
+// The client's own look-up comes 10 ms after its start, and then every 30 s.
+func TestAddedQueuesAreTakenBeforeTheClientLooksAgain(t *testing.T) {
+	f := newFixture(t, cluster)
+	topic, began := f.topic(1), time.Now()
+	m := f.start(consumer.Topic{Name: topic, Handler: new(journal).handle})
+	f.eventually("the first queue", func() bool { return len(m.queues()) == 1 })
+	time.Sleep(2 * time.Second) // past the look-ups for the retry topic
+	f.must(cluster.CreateTopic(topic, 3))
+	f.eventually("the added queues", func() bool { return len(m.queues()) == 3 })
+	if took := time.Since(began); took > 29*time.Second {
+		t.Errorf("they were taken after %v", took)
+	}
 }
