@@ -14,11 +14,15 @@ TIMEOUT ?= 60m
 SOAK ?= 30m
 SEED ?= 0
 
+FUZZTIME ?= 2m
+
 # rocketmq-client-go has races of its own, on every pull, so the detector leaves its code out.
 # -l keeps the standard library from being inlined into that code, where it would raise false alarms.
 RACE := -race -gcflags='github.com/apache/rocketmq-client-go/v2/...=-race=false -l'
+# make lint has vetted the code.
+TEST := test -vet=off $(RACE)
 
-.PHONY: help test test-unit test-integration test-nacos lint lint-alerts bench soak
+.PHONY: help test test-unit test-integration test-nacos lint lint-alerts bench soak fuzz
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-18s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -26,16 +30,24 @@ help: ## List the targets.
 test: test-unit test-integration ## Run all tests. LASTCALL_FULL=1 runs the acceptance tests at full size.
 
 test-unit: ## Run the tests that need no server.
-	go test $(RACE) ./...
-	go -C registry/nacos test -race ./...
-	go -C examples/telemetry test -race ./...
+	go $(TEST) ./...
+	go -C registry/nacos $(TEST) ./...
+	go -C examples/telemetry $(TEST) ./...
 
 # Each package starts its own servers, and then mostly waits.
 test-integration: bin/eureka.tar ## Run the tests on real servers, setting up a Docker engine if none answers.
-	scripts/with-engine go -C integration test $(RACE) -p 3 -timeout $(TIMEOUT) ./...
+	scripts/with-engine go -C integration $(TEST) -p 3 -timeout $(TIMEOUT) ./...
 
 soak: ## Inject random faults into a fleet on each broker for SOAK, 30 minutes. SEED repeats a schedule.
 	scripts/with-engine go -C integration test -v -count 1 -timeout 0 -run TestPromisesHoldUnderFaults ./campaign -soak $(SOAK) -seed $(SEED) $(ARGS)
+
+# Go fuzzes one target at a time. A failing input is saved under the package's testdata/fuzz.
+fuzz: ## Run each fuzz target for FUZZTIME, 2 minutes, with the flags in ARGS.
+	@status=0; for found in $$(grep -rEo --include='*_test.go' '^func Fuzz[A-Za-z0-9_]*' . | sed 's/func //' | sort); do \
+		package=$${found%/*}; target=$${found##*:}; \
+		echo "fuzz $$package $$target"; \
+		go -C $$package test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $(ARGS) || status=1; \
+	done; exit $$status
 
 # Not part of `make test`, because r-nacos takes minutes to build.
 test-nacos: $(if $(LASTCALL_NACOS),,$(RNACOS)) ## Run the Nacos tests on r-nacos, or on the server at LASTCALL_NACOS=HOST:PORT.

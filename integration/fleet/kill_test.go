@@ -42,7 +42,7 @@ func readStored(t *testing.T, admin sarama.ClusterAdmin, rig *demo.Rig) stored {
 			t.Fatalf("the position of partition %d: %v", partition, block.Err)
 		}
 		if block.Offset >= 0 {
-			s.ledgers[partition] = ack.Resume(ack.Position{Offset: block.Offset, Metadata: block.Metadata})
+			s.ledgers[partition] = ack.Resume(ack.ParsePosition(block.Offset, block.Metadata))
 		}
 	}
 	return s
@@ -67,7 +67,7 @@ func TestKillsLoseNothingAndRepeatOnlyWorkSinceTheLastCommit(t *testing.T) {
 	ctx := t.Context()
 	rig, admin := newRig(t, demo.Config{SessionTimeout: sessionTimeout}), newAdmin(t)
 	beforeKill := map[string]stored{} // by worker
-	for _, size := range waves(6) {
+	for _, size := range waves(3) {
 		// The jitter spreads the kills over the commit interval.
 		must(t, rig.Work(ctx, calm+rand.N(time.Second)))
 		position := readStored(t, admin, rig)

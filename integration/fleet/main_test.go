@@ -65,7 +65,7 @@ func build(path, pkg string) error {
 	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 	// The RocketMQ client has races of its own, so the detector leaves its code out.
 	const exempt = "-gcflags=github.com/apache/rocketmq-client-go/v2/...=-race=false -l"
-	cmd := exec.Command("go", "build", fmt.Sprint("-race=", race), exempt, "-o", path, "github.com/lastcall/lastcall/"+pkg)
+	cmd := exec.Command("go", "build", fmt.Sprint("-race=", race), exempt, "-ldflags=-w", "-o", path, "github.com/lastcall/lastcall/"+pkg)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("building %s: %w\n%s", pkg, err, out)
 	}

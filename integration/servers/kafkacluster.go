@@ -13,7 +13,7 @@ import (
 // Each broker starts again whenever it exits.
 const kafkaClusterScript = `
 for id in 1 2 3; do (
-  run() { exec java -Xmx512m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -Dorg.slf4j.simpleLogger.defaultLogLevel=error -cp '/opt/kafka/libs/*' "$@"; }
+  run() { exec java -Xmx512m -Dorg.slf4j.simpleLogger.defaultLogLevel=error -cp '/opt/kafka/libs/*' "$@"; }
   (run kafka.tools.StorageTool format --cluster-id bGFzdGNhbGwtdGVzdC1pZA --config /tmp/server-$id.properties)
   while :; do
     run kafka.Kafka /tmp/server-$id.properties &

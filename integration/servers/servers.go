@@ -23,6 +23,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"testing"
 	"time"
 
 	"github.com/moby/moby/api/types/container"
@@ -86,6 +87,7 @@ func start(ctx context.Context, sp spec) (*server, error) {
 
 	ctr, err := testcontainers.Run(ctx, cmp.Or(os.Getenv("LASTCALL_TEST_IMAGE"), sp.image),
 		testcontainers.WithEntrypoint("sh", "-ec", sp.script),
+		testcontainers.WithEnv(javaOptions()),
 		testcontainers.WithFiles(files...),
 		testcontainers.WithExposedPorts(exposed...),
 		testcontainers.WithConfigModifier(func(c *container.Config) {
@@ -105,6 +107,14 @@ func start(ctx context.Context, sp spec) (*server, error) {
 		return nil, errors.Join(fmt.Errorf("servers: start %s: %w", sp.name, err), s.close())
 	}
 	return s, nil
+}
+
+// javaOptions keeps the optimising compiler for benchmarks. In a short test it would use more processor time than it saves.
+func javaOptions() map[string]string {
+	if !testing.Testing() {
+		return nil
+	}
+	return map[string]string{"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
 }
 
 // waitReady gives up early if the server exits. Its error quotes the log.

@@ -42,7 +42,7 @@ func TestRegistrar(t *testing.T, h Harness) {
 			}
 		}
 		s.awaitListing(t, h)
-		s.app.Stop()
+		s.stop()
 		began := time.Now()
 		for listed := true; listed; time.Sleep(interval) {
 			listed = h.Listed(t, s.port)
@@ -65,7 +65,7 @@ func TestRegistrar(t *testing.T, h Harness) {
 		s.awaitListing(t, h)
 		s.frozen.Store(true)
 		began := time.Now()
-		s.app.Stop()
+		s.stop()
 		<-s.done
 		took := time.Since(began)
 		if !errors.Is(s.err, lifecycle.ErrUnclean) || !strings.Contains(s.err.Error(), "did not deregister") {
@@ -82,6 +82,7 @@ func TestRegistrar(t *testing.T, h Harness) {
 // service is a running app that warms up until warm is closed.
 type service struct {
 	app             *lifecycle.App
+	stop            func() // as a signal would, after the preStop sleep
 	addr            string
 	port            int
 	staleness       time.Duration
@@ -111,9 +112,11 @@ func start(t *testing.T, h Harness) *service {
 		}
 		return ctx.Err()
 	}})
+	var running context.Context
+	running, s.stop = context.WithCancel(t.Context())
 	go func() {
 		defer close(s.done)
-		s.err = s.app.Run(t.Context())
+		s.err = s.app.Run(running)
 	}()
 	t.Cleanup(func() { <-s.done })
 	return s
