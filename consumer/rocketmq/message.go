@@ -46,6 +46,11 @@ func isInternal(name string) bool {
 	return strings.HasPrefix(name, "TIMER_") || strings.HasPrefix(name, "__")
 }
 
+// isHeader reports the names that can be published. No other is delivered, or the message's dead letter could not be written.
+func isHeader(name string) bool {
+	return isText(name) && !isInternal(name) && name != bodyMark && !strings.HasPrefix(name, binaryPrefix)
+}
+
 const (
 	compressed      = 1
 	codecShift      = 8
@@ -69,7 +74,7 @@ func toMessage(stored *remoting.Stored, topic string, partition int32) (consumer
 		switch {
 		case string(name) == bodyMark:
 			m.Value = decodeBinary(string(value))
-		case !isInternal(string(name)):
+		case isHeader(string(name)):
 			m.Headers = append(m.Headers, consumer.Header{Key: string(name), Value: value})
 		}
 	}
@@ -135,7 +140,7 @@ func toRecord(m consumer.Message) (remoting.Record, error) {
 		values[goShardingKey], values[primitive.PropertyKeys] = m.Key, m.Key
 	}
 	for _, h := range m.Headers {
-		if !isText(h.Key) || isInternal(h.Key) || h.Key == bodyMark || strings.HasPrefix(h.Key, binaryPrefix) {
+		if !isHeader(h.Key) {
 			return remoting.Record{}, fmt.Errorf("the header name %.64q is reserved or is not text", h.Key)
 		}
 		values[h.Key] = h.Value
