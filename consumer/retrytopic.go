@@ -21,7 +21,11 @@ func (j *job) restore(topic string) {
 	j.message.Topic = topic
 	j.note = j.message.Header(HeaderReplayNote) != nil
 	if text := j.message.Header(headerRetry); text != nil {
-		_, _ = fmt.Sscanf(string(text), retryFormat, &j.attempts, &j.dueMillis) // one that is unreadable runs now
+		var attempts int32 // as in commit metadata
+		var due int64
+		if _, err := fmt.Sscanf(string(text), retryFormat, &attempts, &due); err == nil && attempts >= 0 { // one that is unreadable runs now
+			j.attempts, j.dueMillis = int(attempts), due
+		}
 		j.failures, j.message.Headers = j.attempts, j.message.headersWithout(headerRetry)
 	}
 }
