@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/google/uuid"
 
@@ -36,6 +37,9 @@ func encode(m consumer.Message, maxBytes int) (string, error) {
 	if m.Topic == "" {
 		return "", errors.New("a message has no Topic")
 	}
+	if !utf8.ValidString(m.Topic) { // JSON would silently change it, and a header's name too
+		return "", fmt.Errorf("the topic %.64q is not UTF-8", m.Topic)
+	}
 	id, err := uuid.NewV7() // rises with time, which keeps the receiver's index compact
 	if err != nil {
 		return "", err
@@ -44,10 +48,14 @@ func encode(m consumer.Message, maxBytes int) (string, error) {
 	size := len(m.Key) + len(m.Value)
 	for _, h := range m.Headers {
 		// Copied from a received message, these would give a new event that one's identity.
-		if !strings.HasPrefix(h.Key, "lastcall-") {
-			s.Headers = append(s.Headers, storedHeader(h))
-			size += len(h.Key) + len(h.Value)
+		if strings.HasPrefix(h.Key, "lastcall-") {
+			continue
 		}
+		if !utf8.ValidString(h.Key) {
+			return "", fmt.Errorf("the header name %.64q is not UTF-8", h.Key)
+		}
+		s.Headers = append(s.Headers, storedHeader(h))
+		size += len(h.Key) + len(h.Value)
 	}
 	if size > maxBytes {
 		return "", fmt.Errorf("a message of %d bytes for topic %q is %w: MaxMessageBytes is %d", size, m.Topic, consumer.ErrTooLarge, maxBytes)
