@@ -16,7 +16,7 @@ type Letter struct {
 	Topic string `json:"topic"`
 	// ID is partition@offset.
 	ID string `json:"id"`
-	// FailedAt is the record's time if no header gives it.
+	// FailedAt is the record's time if no header gives it, and zero if that has no four-digit year.
 	FailedAt        time.Time `json:"failed_at"`
 	Origin          string    `json:"origin"`
 	OriginPartition string    `json:"origin_partition"`
@@ -40,18 +40,22 @@ func newLetter(p Partition, m *consumer.Message) *Letter {
 		return ""
 	}
 	l := &Letter{
-		Topic: p.Topic, ID: p.Name + "@" + strconv.FormatInt(m.Offset, 10), FailedAt: m.Time.UTC(), Message: m,
+		Topic: p.Topic, ID: p.Name + "@" + strconv.FormatInt(m.Offset, 10), Message: m,
 		Origin:          first(consumer.HeaderOriginTopic, "kafka_dlt-original-topic", "__connect.errors.topic"),
 		OriginPartition: first(consumer.HeaderOriginPartition), OriginOffset: first(consumer.HeaderOriginOffset),
 		Group: first(consumer.HeaderGroup),
 		Error: first(consumer.HeaderError, "kafka_dlt-exception-message", "__connect.errors.exception.message"),
 	}
 	l.Attempts, _ = strconv.Atoi(first(consumer.HeaderAttempts))
-	if at, err := time.Parse(time.RFC3339Nano, first(consumer.HeaderFailedAt)); err == nil {
+	if at, err := time.Parse(time.RFC3339Nano, first(consumer.HeaderFailedAt)); err == nil && fitsJSON(at) {
 		l.FailedAt = at.UTC()
+	} else if fitsJSON(m.Time) {
+		l.FailedAt = m.Time.UTC()
 	}
 	return l
 }
+
+func fitsJSON(t time.Time) bool { return t.UTC().Year() >= 0 && t.UTC().Year() <= 9999 }
 
 // replayID has the time as well, since a topic that is deleted and made again reuses its offsets.
 func (l *Letter) replayID() []byte {
