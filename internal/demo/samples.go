@@ -78,11 +78,12 @@ func parseEnvelope(line string) (Sample, bool) {
 		s.Value = string(envelope.Value)
 	}
 	restore := strings.NewReplacer(parsable, placeholder).Replace
-	if s.Value = restore(s.Value); s.Key != nil {
+	if s.Topic, s.Value = restore(s.Topic), restore(s.Value); s.Key != nil {
 		s.Key = new(restore(*s.Key))
 	}
-	for name, value := range s.Headers {
-		s.Headers[name] = restore(value)
+	for name, value := range maps.Clone(s.Headers) {
+		delete(s.Headers, name)
+		s.Headers[restore(name)] = restore(value)
 	}
 	return s, true
 }
