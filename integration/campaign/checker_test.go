@@ -93,15 +93,18 @@ func (v *verdict) harmed(worker string, at time.Time) bool {
 }
 
 func (v *verdict) judgeRepeats() {
-	unclean := map[string]bool{}
+	troubledFrom := map[string]time.Time{} // for workers whose stop was unclean
 	for _, w := range v.workers {
-		unclean[w.Name] = w.exit.Report != nil && w.exit.Err != nil
+		if w.exit.Report != nil && w.exit.Err != nil {
+			troubledFrom[w.Name] = w.signalled.Add(-lease)
+		}
 	}
 	var unexplained []string
 	last := map[string]success{}
 	for _, s := range v.successes {
 		if earlier, repeat := last[s.Place]; repeat {
-			if v.repeats++; !unclean[earlier.Worker] && !v.harmed(earlier.Worker, earlier.At) {
+			from, unclean := troubledFrom[earlier.Worker]
+			if v.repeats++; (!unclean || earlier.At.Before(from)) && !v.harmed(earlier.Worker, earlier.At) {
 				unexplained = append(unexplained, fmt.Sprintf("%s by %s at %s and %s at %s;", s.Place, earlier.Worker, earlier.At.Format(time.StampMilli), s.Worker, s.At.Format(time.StampMilli)))
 			}
 		}
@@ -182,7 +185,7 @@ func (v *verdict) judgeEndurance() {
 		}
 	}
 	report(v, "stalls outlived their fault by more than the lease", stalls)
-	if early, late := v.growth(); late.Heap > early.Heap*3/2 || late.Goroutines > early.Goroutines*3/2 {
+	if early, late := v.growth(); early.Heap == 0 || late.Heap > early.Heap*3/2 || late.Goroutines > early.Goroutines*3/2 {
 		v.broken = append(v.broken, fmt.Sprintf("%s grew from %+v to %+v", veteran, early, late))
 	}
 }
