@@ -65,7 +65,9 @@ func (s *session) rebalance(group, clientID string, all []*primitive.MessageQueu
 	}
 	all = s.withAddedQueues(all)
 	share := all
-	if !s.broker.Broadcast {
+	// A member whose connection broke is unlisted until its client's next heartbeat, up to 30 s
+	// away. If nobody is listed, each asks for every queue, and the locks decide.
+	if !s.broker.Broadcast && len(members) > 0 {
 		listed := slices.Contains(members, clientID)
 		if wasUnlisted := s.unlisted.Swap(!listed); !listed {
 			// The locks keep the present share safe until the next heartbeat lists it again.

@@ -94,6 +94,9 @@ func (p *Publisher) send(ctx context.Context, m consumer.Message) error {
 	choice := crc32.ChecksumIEEE(m.Key)
 	for began, failures := time.Now(), 1; ; failures++ {
 		route, err := p.cluster.route(ctx, p.broker.qualify(m.Topic))
+		if err == nil && len(route.Writable) == 0 { // which may have been mended since
+			route, err = p.cluster.ask(ctx, p.broker.qualify(m.Topic))
+		}
 		if err != nil {
 			return err
 		}

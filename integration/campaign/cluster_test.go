@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strconv"
 	"testing"
 
 	"github.com/IBM/sarama"
 
 	"github.com/lastcall/lastcall/integration/servers"
-	"github.com/lastcall/lastcall/internal/remoting"
 )
 
 // cluster is all that the campaign knows of a broker. An action that it lacks is nil.
@@ -98,16 +96,7 @@ func startRocketMQ(t *testing.T) cluster {
 	return cluster{
 		endpoint: endpoint{RocketMQ: []string{r.Addr}}, servers: r.Brokers,
 		createTopic: r.CreateTopic, growTopic: r.CreateTopic,
-		setWritable: func(topic string, writable bool) error {
-			client := new(remoting.Client)
-			defer client.Close()
-			const updateTopic = 17
-			_, err := client.Call(t.Context(), r.Brokers[0], updateTopic, map[string]string{
-				"topic": topic, "defaultTopic": "TBW102", "readQueueNums": strconv.Itoa(partitions), "writeQueueNums": strconv.Itoa(partitions),
-				"perm": map[bool]string{true: "6", false: "4"}[writable], "topicFilterType": "SINGLE_TAG", "order": "false",
-			}, nil)
-			return err
-		},
-		restart: func(ctx context.Context, _ int) error { return r.Restart(ctx) },
+		setWritable: func(topic string, writable bool) error { return r.SetWritable(topic, partitions, writable) },
+		restart:     func(ctx context.Context, _ int) error { return r.Restart(ctx) },
 	}
 }

@@ -72,3 +72,22 @@ func TestAddedQueuesAreTakenBeforeTheClientLooksAgain(t *testing.T) {
 		t.Errorf("they were taken after %v", took)
 	}
 }
+
+func TestPublisherDoesNotRememberThatATopicWasUnwritable(t *testing.T) {
+	f := newFixture(t, cluster)
+	topic, publisher := f.topic(1), f.publisher()
+	awaitWritable := func(want bool) {
+		f.eventually("the route to change", func() bool {
+			route, err := f.admin.Route(t.Context(), cluster.Addr, topic)
+			return err == nil && len(route.Writable) > 0 == want
+		})
+	}
+	f.must(cluster.SetWritable(topic, 1, false))
+	awaitWritable(false)
+	if publisher.Publish(t.Context(), text(topic, "refused")) == nil {
+		t.Fatal("the topic is still writable")
+	}
+	f.must(cluster.SetWritable(topic, 1, true))
+	awaitWritable(true)
+	f.must(publisher.Publish(t.Context(), text(topic, "taken")))
+}

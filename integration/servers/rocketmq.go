@@ -119,6 +119,16 @@ func (r *RocketMQ) CreateTopic(name string, queues int) error {
 	return poll(context.Background(), func(ctx context.Context) error { return r.routed(ctx, name) })
 }
 
+// SetWritable changes the permission of a topic that has that many queues on the first broker.
+func (r *RocketMQ) SetWritable(topic string, queues int, writable bool) error {
+	const updateTopic = 17
+	_, err := r.ask(context.Background(), r.Brokers[0], updateTopic, map[string]string{
+		"topic": topic, "defaultTopic": "TBW102", "readQueueNums": strconv.Itoa(queues), "writeQueueNums": strconv.Itoa(queues),
+		"perm": map[bool]string{true: "6", false: "4"}[writable], "topicFilterType": "SINGLE_TAG", "order": "false",
+	})
+	return err
+}
+
 // routed asks the name server whether every broker has the topic.
 func (r *RocketMQ) routed(ctx context.Context, topic string) error {
 	route, err := r.ask(ctx, r.Addr, 105, map[string]string{"topic": topic})
