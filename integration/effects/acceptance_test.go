@@ -16,7 +16,11 @@ func TestEachEventTakesEffectOnceThroughKillsAndADatabaseRestart(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			// The shapes take turns, since each restarts the server.
-			for _, shape := range []string{once, onceGrouped, onceBatch} {
+			shapes := []string{once, onceGrouped, onceBatch}
+			if !servers.FullSize() { // the campaign has Once on PostgreSQL
+				shapes = map[*servers.SQL][]string{postgres: {onceBatch}, mariaDB: {onceGrouped}}[server]
+			}
+			for _, shape := range shapes {
 				t.Run(shape, func(t *testing.T) {
 					r := newRig(t, server, shape)
 					began := time.Now()

@@ -55,7 +55,10 @@ func (f *fixture) settled(group string) {
 
 func TestKilledReplayTakesEffectOnce(t *testing.T) {
 	onBoth(t, func(f *fixture) {
-		const n = 10_000
+		n := 3000
+		if servers.FullSize() {
+			n = 10_000
+		}
 		var ours, theirs runs
 		f.consume(f.group, failFirst(ours.handle))
 		f.consume(f.group+"-other", theirs.handle)
@@ -71,7 +74,7 @@ func TestKilledReplayTakesEffectOnce(t *testing.T) {
 
 		// The kill is timed by what has been written, since a consumer may be seconds behind.
 		written := map[bool]string{true: f.topic + ".replay." + f.group, false: "%REPLAY%" + f.group}[f.onKafka]
-		first := f.command("dlq", "replay", f.deadLetters, "--rate=2000")
+		first := f.command("dlq", "replay", f.deadLetters, fmt.Sprint("--rate=", n/5))
 		f.must(first.Start())
 		f.eventually("half the replay", func() bool {
 			partitions, _ := f.admin.Partitions(f.Context(), written)

@@ -66,7 +66,8 @@ func StartPostgres(ctx context.Context) (*SQL, error) {
 		stopSignal: "SIGINT", // On SIGTERM it would wait for its clients to leave.
 		files: map[string]string{
 			"/tmp/password": password,
-			"/tmp/hba.conf": "host all all all scram-sha-256\n",
+			// SCRAM's key derivation is slow under the race detector. With this, the server does it.
+			"/tmp/hba.conf": "host all all all password\n",
 		},
 		ports: ports,
 	})

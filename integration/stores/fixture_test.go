@@ -70,7 +70,7 @@ func (d database) connect(t *testing.T) *sqlx.DB {
 	t.Helper()
 	db, err := sqlx.Open(d.driver, d.dsn)
 	must(t, err)
-	db.SetMaxIdleConns(8) // PostgreSQL's logins are slow under the race detector.
+	db.SetMaxIdleConns(8)
 	t.Cleanup(func() { db.Close() })
 	return db
 }
