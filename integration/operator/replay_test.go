@@ -63,7 +63,7 @@ func TestKilledReplayTakesEffectOnce(t *testing.T) {
 		f.consume(f.group, failFirst(ours.handle))
 		f.consume(f.group+"-other", theirs.handle)
 		f.publish(n)
-		f.awaitDeadLetters(n)
+		f.awaitDeadLetters(int64(n))
 
 		began := time.Now()
 		list := ask[listing](f, "dlq", "list", f.deadLetters, "--limit=0")
@@ -78,7 +78,7 @@ func TestKilledReplayTakesEffectOnce(t *testing.T) {
 		f.must(first.Start())
 		f.eventually("half the replay", func() bool {
 			partitions, _ := f.admin.Partitions(f.Context(), written)
-			return len(partitions) == 1 && partitions[0].End > n/2 // so inside a batch
+			return len(partitions) == 1 && partitions[0].End > int64(n/2) // so inside a batch
 		})
 		f.must(first.Process.Kill())
 		if first.Wait() == nil {
@@ -112,7 +112,7 @@ func TestReplayToAllGroups(t *testing.T) {
 		f.consume(f.group, failFirst(ours.handle))
 		f.consume(f.group+"-other", theirs.handle)
 		f.publish(n)
-		f.awaitDeadLetters(n)
+		f.awaitDeadLetters(int64(n))
 		if first, second := f.replay("--all-groups"), f.replay("--all-groups"); first.Replayed != n || second != (operator.Outcome{Already: n}) {
 			f.Errorf("first run %+v, second %+v", first, second)
 		}

@@ -121,6 +121,8 @@ func (r *RocketMQ) CreateTopic(name string, queues int) error {
 
 // SetWritable changes the permission of a topic that has that many queues on the first broker.
 func (r *RocketMQ) SetWritable(topic string, queues int, writable bool) error {
+	r.creating.Lock()
+	defer r.creating.Unlock()
 	const updateTopic = 17
 	_, err := r.ask(context.Background(), r.Brokers[0], updateTopic, map[string]string{
 		"topic": topic, "defaultTopic": "TBW102", "readQueueNums": strconv.Itoa(queues), "writeQueueNums": strconv.Itoa(queues),
