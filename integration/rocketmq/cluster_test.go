@@ -76,17 +76,10 @@ func TestAddedQueuesAreTakenBeforeTheClientLooksAgain(t *testing.T) {
 func TestPublisherDoesNotRememberThatATopicWasUnwritable(t *testing.T) {
 	f := newFixture(t, cluster)
 	topic, publisher := f.topic(1), f.publisher()
-	setWritable := func(want bool) {
-		f.eventually("the route to change", func() bool {
-			f.must(cluster.SetWritable(topic, 1, want)) // each time, as the name server can miss a change among others
-			route, err := f.admin.Route(t.Context(), cluster.Addr, topic)
-			return err == nil && len(route.Writable) > 0 == want
-		})
-	}
-	setWritable(false)
+	f.must(cluster.SetWritable(topic, 1, false))
 	if publisher.Publish(t.Context(), text(topic, "refused")) == nil {
 		t.Fatal("the topic is still writable")
 	}
-	setWritable(true)
+	f.must(cluster.SetWritable(topic, 1, true))
 	f.must(publisher.Publish(t.Context(), text(topic, "taken")))
 }

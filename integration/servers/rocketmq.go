@@ -1,7 +1,6 @@
 package servers
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"strconv"
@@ -95,7 +94,7 @@ func StartRocketMQ(ctx context.Context, config RocketMQConfig) (*RocketMQ, error
 	}
 	r.server, err = start(ctx, spec{
 		name: "RocketMQ", image: rocketMQImage, script: fmt.Sprintf(rocketMQScript, flags), files: files, ports: ports,
-		ready: func(ctx context.Context) error { return r.routed(ctx, "TBW102") },
+		ready: r.registered,
 	})
 	if err != nil {
 		return nil, err
@@ -103,50 +102,56 @@ func StartRocketMQ(ctx context.Context, config RocketMQConfig) (*RocketMQ, error
 	return r, nil
 }
 
-// CreateTopic makes a topic with that many queues on each broker, and returns once it is routed.
+// CreateTopic makes or resizes a topic, with that many queues on each broker, and returns once it is routed.
 func (r *RocketMQ) CreateTopic(name string, queues int) error {
+	return r.SetWritable(name, queues, true)
+}
+
+// SetWritable is [RocketMQ.CreateTopic] that also says whether the topic takes messages.
+func (r *RocketMQ) SetWritable(topic string, queues int, writable bool) error {
 	// A broker makes topics one at a time, and would keep clients' own requests waiting behind these.
 	r.creating.Lock()
 	defer r.creating.Unlock()
-	client := &remoting.Client{AccessKey: r.AccessKey, SecretKey: r.SecretKey}
+	client := r.client()
 	defer client.Close()
-	for _, broker := range r.Brokers {
-		err := poll(context.Background(), func(ctx context.Context) error { return client.CreateTopic(ctx, broker, name, queues) })
-		if err != nil {
-			return err
-		}
+	const updateTopic, inherit, write, read = 17, 1, 2, 4
+	permission, readable, written := read, queues*len(r.Brokers), 0
+	if writable {
+		permission, written = read|write, readable
 	}
-	return poll(context.Background(), func(ctx context.Context) error { return r.routed(ctx, name) })
-}
-
-// SetWritable changes the permission of a topic that has that many queues on the first broker.
-func (r *RocketMQ) SetWritable(topic string, queues int, writable bool) error {
-	r.creating.Lock()
-	defer r.creating.Unlock()
-	const updateTopic = 17
-	_, err := r.ask(context.Background(), r.Brokers[0], updateTopic, map[string]string{
-		"topic": topic, "defaultTopic": "TBW102", "readQueueNums": strconv.Itoa(queues), "writeQueueNums": strconv.Itoa(queues),
-		"perm": map[bool]string{true: "6", false: "4"}[writable], "topicFilterType": "SINGLE_TAG", "order": "false",
+	return poll(context.Background(), func(ctx context.Context) error {
+		if route, err := client.Route(ctx, r.Addr, topic); err == nil && len(route.Readable) == readable && len(route.Writable) == written {
+			return nil
+		}
+		// Of two changes that a broker announces under one version number, the name server drops the
+		// second, and the broker ignores a request that changes nothing. So each try differs, in an unused bit.
+		defer func() { permission ^= inherit }()
+		for _, broker := range r.Brokers {
+			_, err := client.Call(ctx, broker, updateTopic, map[string]string{
+				"topic": topic, "defaultTopic": "TBW102", "readQueueNums": strconv.Itoa(queues), "writeQueueNums": strconv.Itoa(queues),
+				"perm": strconv.Itoa(permission), "topicFilterType": "SINGLE_TAG", "order": "false",
+			}, nil)
+			if err != nil {
+				return err
+			}
+		}
+		return fmt.Errorf("the name server does not have the new route of %s", topic)
 	})
-	return err
 }
 
-// routed asks the name server whether every broker has the topic.
-func (r *RocketMQ) routed(ctx context.Context, topic string) error {
-	route, err := r.ask(ctx, r.Addr, 105, map[string]string{"topic": topic})
-	for _, broker := range r.Brokers {
-		if err == nil && !bytes.Contains(route, []byte(broker)) {
-			err = fmt.Errorf("%s has no route to %s", topic, broker)
-		}
+// registered asks the name server whether it knows every broker.
+func (r *RocketMQ) registered(ctx context.Context) error {
+	client := r.client()
+	defer client.Close()
+	route, err := client.Route(ctx, r.Addr, "TBW102")
+	if err == nil && len(route.Masters) < len(r.Brokers) {
+		err = fmt.Errorf("%d of %d brokers have registered", len(route.Masters), len(r.Brokers))
 	}
 	return err
 }
 
-func (r *RocketMQ) ask(ctx context.Context, addr string, code int, fields map[string]string) ([]byte, error) {
-	client := &remoting.Client{AccessKey: r.AccessKey, SecretKey: r.SecretKey}
-	defer client.Close()
-	reply, err := client.Call(ctx, addr, code, fields, nil)
-	return reply.Body, err
+func (r *RocketMQ) client() *remoting.Client {
+	return &remoting.Client{AccessKey: r.AccessKey, SecretKey: r.SecretKey}
 }
 
 // Restart stops the cluster in good order, and returns once it is ready again, at the same addresses and with the same data.

@@ -17,8 +17,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
-	"net"
 	"net/netip"
 	"os"
 	"strconv"
@@ -189,26 +187,3 @@ func poll(ctx context.Context, probe func(context.Context) error) error {
 		}
 	}
 }
-
-// freePorts returns n distinct free ports. They lie below the ephemeral range,
-// so that no outgoing connection takes one while its server restarts.
-func freePorts(n int) ([]int, error) {
-	const first, count = 20000, 12000
-	var ports []int
-	var lastErr error
-	for range 100 {
-		port := first + rand.IntN(count)
-		l, err := net.Listen("tcp", addr(port))
-		if err != nil {
-			lastErr = err
-			continue
-		}
-		defer l.Close() // Held until all are chosen, so that they differ.
-		if ports = append(ports, port); len(ports) == n {
-			return ports, nil
-		}
-	}
-	return nil, fmt.Errorf("servers: no free port: %w", lastErr)
-}
-
-func addr(port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"io"
+	"runtime"
 	"strings"
 	"testing"
 )
@@ -71,6 +72,15 @@ func TestRedis(t *testing.T) {
 	must(t, r.expect(ctx, "SET key value", "+OK"))
 	must(t, r.Restart(ctx))
 	must(t, r.expect(ctx, "EXISTS key", ":0"))
+}
+
+func TestPortStaysReservedWhileNothingListens(t *testing.T) {
+	ports, err := freePorts(1)
+	must(t, err)
+	runtime.GC()
+	if reserve(ports[0]) == nil {
+		t.Error("the port was given out twice")
+	}
 }
 
 func TestFailedStartQuotesTheLog(t *testing.T) {
