@@ -19,7 +19,10 @@ type verdict struct {
 func judge(e evidence) *verdict {
 	v := &verdict{evidence: e}
 	v.judgeMessages()
+	v.judgeEventIDs()
 	v.judgeRepeats()
+	v.judgeOverlaps()
+	v.judgeFollowUps()
 	v.judgeTicks()
 	v.judgeStops()
 	return v
@@ -84,11 +87,26 @@ func (v *verdict) judgeMessages() {
 	report(v, "key order: outgoing events came late", outOfOrder(v.outgoing))
 }
 
+func (v *verdict) judgeEventIDs() {
+	idOf, eventOf := map[event]string{}, map[string]event{}
+	var wrong []eventID
+	for _, e := range v.eventIDs {
+		if _, seen := idOf[e.event]; !seen {
+			idOf[e.event] = e.id
+		}
+		if other, taken := eventOf[e.id]; e.id == "" || idOf[e.event] != e.id || taken && other != e.event {
+			wrong = append(wrong, e)
+		}
+		eventOf[e.id] = e.event
+	}
+	report(v, "one effect: outgoing events lack one id of their own, to dedupe on", wrong)
+}
+
 // harmed reports whether a fault other than a graceful stop may have kept the worker from committing what it did at that time.
 func (v *verdict) harmed(worker string, at time.Time) bool {
 	const commitLag = 3 * time.Second // commits go out each second, unless a rebalance holds them up
 	return slices.ContainsFunc(v.faults, func(f *fault) bool {
-		return (f.victim == worker || f.victim == everyone) && at.After(f.began.Add(-commitLag)) && at.Before(f.ended.Add(f.stall+time.Second))
+		return (f.victim == worker || f.victim == everyone) && at.After(f.began.Add(-commitLag)) && at.Before(f.ended.Add(f.stall.effects+time.Second))
 	})
 }
 
@@ -113,12 +131,42 @@ func (v *verdict) judgeRepeats() {
 	report(v, "no repeats: messages ran again although no fault touched the worker, and it reported no trouble", unexplained)
 }
 
+// judgeOverlaps excuses a worker that was frozen or cut off, and so lost its partition during a handler.
+func (v *verdict) judgeOverlaps() {
+	var overlaps []string
+	last := map[string]success{}
+	for _, s := range v.successes {
+		if earlier, ok := last[s.Key]; ok && s.Began.Before(earlier.At) && !v.harmed(s.Worker, s.At) && !v.harmed(earlier.Worker, earlier.At) {
+			overlaps = append(overlaps, fmt.Sprint(earlier.handling, " and ", s.handling, " at ", s.Began.Format(time.StampMilli), ";"))
+		}
+		last[s.Key] = s
+	}
+	report(v, "key order: handlers of one key ran at once", overlaps)
+}
+
+func (v *verdict) judgeFollowUps() {
+	clean, done := map[string]bool{}, countOf(v.followUps)
+	for _, w := range v.workers {
+		clean[w.Name] = w.exit.Report != nil && w.exit.Err == nil
+	}
+	var dropped []handling
+	for _, s := range v.successes {
+		if s.Followed && clean[s.Worker] && done[s.handling] == 0 {
+			dropped = append(dropped, s.handling)
+		}
+	}
+	report(v, "order: a stop was called clean, but tasks that handlers gave the executor never finished", dropped)
+}
+
 func (v *verdict) judgeTicks() {
-	var doubled, missed []int64
-	runs := countOf(v.ticks)
-	for second, n := range runs {
-		if n > 1 {
-			doubled = append(doubled, second)
+	var doubled, overlapping, missed []int64
+	runs := map[int64]int{}
+	for i, t := range v.ticks {
+		if runs[t.Second]++; runs[t.Second] > 1 {
+			doubled = append(doubled, t.Second)
+		}
+		if i > 0 && t.Began.Before(v.ticks[i-1].At) {
+			overlapping = append(overlapping, t.Second)
 		}
 	}
 	for second := v.firstTick; second <= v.lastTick; second++ {
@@ -127,6 +175,7 @@ func (v *verdict) judgeTicks() {
 		}
 	}
 	report(v, "no tick completes twice", doubled)
+	report(v, "no tick completes beside another", overlapping)
 	report(v, "no tick is lost", missed)
 }
 
@@ -161,7 +210,7 @@ func (v *verdict) judgeStops() {
 		}
 		if w.exit.Err != nil {
 			if v.uncleanStops++; !slices.ContainsFunc(v.faults, func(f *fault) bool {
-				return f.victim != nobody && w.signalled.After(f.began) && w.signalled.Before(f.ended.Add(f.stall+lease))
+				return f.victim != nobody && w.signalled.After(f.began) && w.signalled.Before(f.ended.Add(f.stall.effects+lease))
 			}) {
 				needlesslyUnclean = append(needlesslyUnclean, fmt.Sprint(w.Name, ": ", w.exit.Err))
 			}
@@ -180,8 +229,8 @@ func (v *verdict) judgeStops() {
 func (v *verdict) judgeEndurance() {
 	var stalls []string
 	for _, f := range v.faults {
-		if f.stall > lease {
-			stalls = append(stalls, fmt.Sprint(f.kind, " at ", f.began.Format(time.TimeOnly), " by ", f.stall.Round(time.Millisecond), ";"))
+		if max(f.stall.effects, f.stall.outbox, f.stall.job) > lease {
+			stalls = append(stalls, fmt.Sprint(f.kind, " at ", f.began.Format(time.TimeOnly), ": ", f.stall, ";"))
 		}
 	}
 	report(v, "stalls outlived their fault by more than the lease", stalls)
@@ -207,12 +256,14 @@ func (v *verdict) growth() (early, late vitals) {
 
 func (v *verdict) summary() string {
 	var text strings.Builder
-	counts, worst := map[string]int{}, map[string]time.Duration{}
+	counts, worst := map[string]int{}, map[string]stall{}
 	for _, f := range v.faults {
-		counts[f.kind], worst[f.kind] = counts[f.kind]+1, max(worst[f.kind], f.stall)
+		w := worst[f.kind]
+		counts[f.kind]++
+		worst[f.kind] = stall{max(w.effects, f.stall.effects), max(w.outbox, f.stall.outbox), max(w.job, f.stall.job)}
 	}
 	for _, kind := range slices.Sorted(maps.Keys(counts)) {
-		fmt.Fprintf(&text, "%4d %-29s longest stall after it %4.1f s\n", counts[kind], kind, worst[kind].Seconds())
+		fmt.Fprintf(&text, "%4d %-29s longest stalls after it: %v\n", counts[kind], kind, worst[kind])
 	}
 	early, late := v.growth()
 	fmt.Fprintf(&text, "%d faults, %d messages, %d effects, %d dead letters, %d ticks; %d repeated runs\n", len(v.faults), len(v.sent), len(v.effects), len(v.deadLetters), len(v.ticks), v.repeats)

@@ -90,7 +90,7 @@ func moveLeaders(admin sarama.ClusterAdmin, topic string) error {
 }
 
 func startRocketMQ(t *testing.T) cluster {
-	r, err := servers.StartRocketMQ(t.Context(), servers.RocketMQConfig{LockLease: lease})
+	r, err := servers.RocketMQConfig{LockLease: lease}.Start(t.Context())
 	must(t, err)
 	t.Cleanup(func() { must(t, r.Close()) })
 	return cluster{

@@ -1,6 +1,7 @@
 package campaign_test
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/lastcall/lastcall/internal/fleet"
@@ -12,8 +13,15 @@ type fault struct {
 	// victim is the one worker that it harms, or everyone, or nobody.
 	victim       string
 	began, ended time.Time
-	// stall runs from its end until all that was sent by then has taken effect.
-	stall time.Duration
+	stall        stall
+}
+
+// stall runs from a fault's end until all that was sent by then has taken effect, until all
+// that was enqueued by then has left the outbox, and until the job has begun another run.
+type stall struct{ effects, outbox, job time.Duration }
+
+func (s stall) String() string {
+	return fmt.Sprintf("effects %.1f s, outbox %.1f s, job %.1f s", s.effects.Seconds(), s.outbox.Seconds(), s.job.Seconds())
 }
 
 const everyone, nobody = "everyone", ""
@@ -29,10 +37,28 @@ func (r *rig) inject(kind faultKind) {
 	r.faults = append(r.faults, f)
 	kind.inject(f)
 	f.ended = time.Now()
-	recovered := r.catchUp()
-	if f.stall = time.Since(f.ended); !recovered && r.flaw == "" {
+	if !r.recover(f) && r.flaw == "" {
 		r.t.Fatalf("the fleet did not recover from %s within %v", kind.name, patience)
 	}
+}
+
+// recover waits out the fault's stalls, and notes them.
+func (r *rig) recover(f *fault) bool {
+	applied := r.appliedSoFar()
+	return r.await(func() bool {
+		s, now := &f.stall, time.Since(f.ended)
+		if s.effects == 0 && applied() {
+			s.effects = now
+		}
+		if s.outbox == 0 && r.count("SELECT count(*) FROM lastcall_outbox WHERE created_at < $1", f.ended.UnixMicro()) == 0 {
+			s.outbox = now
+		}
+		var began time.Time
+		if s.job == 0 && r.db.Get(&began, "SELECT min(began) FROM ticks WHERE began > $1", f.ended) == nil {
+			s.job = began.Sub(f.ended)
+		}
+		return min(s.effects, s.outbox, s.job) > 0
+	})
 }
 
 func (r *rig) between(least, most time.Duration) time.Duration {
@@ -51,7 +77,16 @@ func (r *rig) faultKinds() []faultKind {
 	}
 	kinds := []faultKind{
 		{"SIGTERM", r.replace},
-		{"SIGKILL", r.kill},
+		{"SIGKILL", func(f *fault) { r.kill(f, r.anyButVeteran()) }},
+		{"SIGKILL during a stop", func(f *fault) {
+			w := r.anyButVeteran()
+			w.toDatabase.spoil("latency", slow, func() { // or the stop would be over in milliseconds
+				time.Sleep(2 * burstEvery)
+				must(r.t, w.Signal(fleet.Term))
+				time.Sleep(r.between(0, 2*time.Second))
+				r.kill(f, w)
+			})
+		}},
 		{"SIGSTOP", r.freeze},
 		{"scale up", func(*fault) { r.start(); r.start() }},
 		{"scale down", func(*fault) {
@@ -116,8 +151,7 @@ func (r *rig) replace(*fault) {
 }
 
 // kill restarts the worker after a second, as a supervisor would.
-func (r *rig) kill(f *fault) {
-	w := r.anyButVeteran()
+func (r *rig) kill(f *fault, w *replica) {
 	f.victim = w.Name
 	r.end(w, fleet.Kill)
 	time.Sleep(time.Second)

@@ -42,7 +42,7 @@ type load struct {
 	sent  atomic.Int64
 
 	mu        sync.Mutex // held during a burst
-	publisher publisher
+	publisher consumer.PublishCloser
 	// epoch is part of each key. Added partitions move keys, which no consumer can keep in order, so they get new ones.
 	epoch int
 }

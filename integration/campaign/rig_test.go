@@ -4,6 +4,7 @@ import (
 	"context"
 	cryptorand "crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/url"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/lastcall/lastcall/consumer"
 	"github.com/lastcall/lastcall/integration/servers"
 	"github.com/lastcall/lastcall/internal/fleet"
 )
@@ -93,7 +95,7 @@ func newRig(t *testing.T, c cluster, flaw flaw) *rig {
 	r.stopLoad = func() { cancel(); sending.Wait() }
 	t.Cleanup(r.stopLoad)
 	time.Sleep(time.Second)
-	r.catchUp()
+	r.await(r.appliedSoFar())
 	return r
 }
 
@@ -104,7 +106,7 @@ func (r *rig) own(resource interface{ Close() error }, err error) {
 	r.t.Cleanup(func() { _ = resource.Close() })
 }
 
-func (r *rig) newPublisher() publisher {
+func (r *rig) newPublisher() consumer.PublishCloser {
 	_, p, err := r.cluster.open(r.t.Context())
 	r.own(p, err)
 	return p
@@ -140,7 +142,9 @@ func (r *rig) end(w *replica, signal fleet.Signal) {
 	if signal == fleet.Term {
 		w.signalled = time.Now()
 	}
-	must(r.t, w.Signal(signal))
+	if err := w.Signal(signal); !errors.Is(err, os.ErrProcessDone) { // a kill may come after the end of a stop
+		must(r.t, err)
+	}
 	ctx, cancel := context.WithTimeout(r.t.Context(), patience)
 	defer cancel()
 	var err error
@@ -174,23 +178,23 @@ func (r *rig) count(query string, args ...any) (n int) {
 	return n
 }
 
-// catchUp waits until all that has been sent by now has taken effect.
-func (r *rig) catchUp() bool {
+// appliedSoFar returns a test of whether all that has been sent by now has taken effect.
+func (r *rig) appliedSoFar() func() bool {
 	from, to, want := r.caughtUp, event(r.load.sent.Load()), 0
 	for ; r.caughtUp < to; r.caughtUp++ {
 		if !r.caughtUp.poison() {
 			want++
 		}
 	}
-	return r.await(func() bool {
+	return func() bool {
 		return r.count("SELECT count(DISTINCT event) FROM effects WHERE event >= $1 AND event < $2", from, to) == want
-	})
+	}
 }
 
 // finish lets the fleet clear its work, stops it, and gathers the evidence.
 func (r *rig) finish() *verdict {
 	r.stopLoad()
-	r.catchUp()
+	r.await(r.appliedSoFar())
 	last := time.Now().Unix()
 	r.await(func() bool {
 		return r.count("SELECT count(*) FROM ticks WHERE second >= $1", last) > 0 && r.count("SELECT count(*) FROM lastcall_outbox") == 0
@@ -204,7 +208,7 @@ func (r *rig) finish() *verdict {
 func (r *rig) schedule() string {
 	var text strings.Builder
 	for _, f := range r.faults {
-		fmt.Fprintf(&text, "%s  %-28s %-10s for %5.1f s, then stalled %4.1f s\n", f.began.Format("15:04:05.000"), f.kind, f.victim, f.ended.Sub(f.began).Seconds(), f.stall.Seconds())
+		fmt.Fprintf(&text, "%s  %-28s %-10s for %5.1f s, then stalled: %v\n", f.began.Format("15:04:05.000"), f.kind, f.victim, f.ended.Sub(f.began).Seconds(), f.stall)
 	}
 	return text.String()
 }

@@ -39,8 +39,9 @@ const (
 var tables = []string{
 	"CREATE TABLE effects (serial bigserial, event integer)",
 	"CREATE INDEX ON effects (event)",
-	"CREATE TABLE successes (place text, worker text, at timestamptz)",
-	"CREATE TABLE ticks (second bigint)",
+	"CREATE TABLE successes (place text, key text, worker text, began timestamptz, at timestamptz, followed boolean)",
+	"CREATE TABLE follow_ups (place text, worker text)",
+	"CREATE TABLE ticks (second bigint, began timestamptz, at timestamptz)",
 	"CREATE TABLE vitals (worker text, at timestamptz, heap bigint, goroutines integer)",
 }
 
@@ -59,16 +60,11 @@ type endpoint struct {
 	Via             map[string]string
 }
 
-type publisher interface {
-	consumer.Publisher
-	Close() error
-}
-
 func (e endpoint) Dial(network, addr string) (net.Conn, error) {
 	return net.DialTimeout(network, e.Via[addr], lease)
 }
 
-func (e endpoint) open(ctx context.Context) (consumer.Broker, publisher, error) {
+func (e endpoint) open(ctx context.Context) (consumer.Broker, consumer.PublishCloser, error) {
 	if e.Kafka == nil {
 		b := rocketmq.Broker{NameServers: e.RocketMQ, LockLease: lease}
 		if e.Via != nil {
@@ -94,8 +90,9 @@ type worker struct {
 	Broker    endpoint
 	Flaw      flaw
 
-	db     *sqlx.DB
-	outbox *outbox.Outbox
+	db       *sqlx.DB
+	outbox   *outbox.Outbox
+	executor *lifecycle.Executor
 }
 
 func work(ctx context.Context, settings string) error {
@@ -119,6 +116,7 @@ func work(ctx context.Context, settings string) error {
 		return err
 	}
 	app := lifecycle.New(lifecycle.Config{Grace: grace, PreStop: lifecycle.NoPreStop})
+	w.executor = app.NewExecutor("follow-ups", 64)
 	if w.Flaw == skipsLastCommit {
 		broker = forgetfulBroker{broker, app}
 	}
@@ -127,10 +125,12 @@ func work(ctx context.Context, settings string) error {
 		Handler: w.handler(store.Once(idempotency.EventIDHeader(eventHeader), w.apply)),
 	}}})
 	jobs, err := scheduler.New(locks, scheduler.Config{Service: "bank", TTL: lease, Jobs: []scheduler.Job{{
-		Name: "tick", Schedule: "@every 1s", Missed: scheduler.RunAll, MaxCatchUp: 10_000, Retries: 10,
+		Name: "tick", Schedule: "@every 1s", Missed: scheduler.RunAll, MaxCatchUp: 10_000, Attempts: 11,
 		Run: scheduler.InTx(locks, func(ctx context.Context, tx *sqlx.Tx, run scheduler.Run) error {
-			_, err := tx.ExecContext(ctx, "INSERT INTO ticks VALUES ($1)", run.Instant.Unix())
-			wait.Sleep(ctx, 200*time.Millisecond) // so that faults strike during runs
+			began := time.Now()
+			wait.Sleep(ctx, 100*time.Millisecond) // so that faults strike before the write, and after it
+			_, err := tx.ExecContext(ctx, "INSERT INTO ticks VALUES ($1, $2, $3)", run.Instant.Unix(), began, time.Now())
+			wait.Sleep(ctx, 100*time.Millisecond)
 			return err
 		}),
 	}}})
@@ -145,15 +145,21 @@ func work(ctx context.Context, settings string) error {
 	return fleet.Serve(app, func() bool { return app.Status().State == lifecycle.Running })
 }
 
-// handler notes each success, a duplicate's too, outside the store's transaction.
+// handler notes each success, a duplicate's too, outside the store's transaction. Some leave a task with the executor.
 func (w *worker) handler(once consumer.Handler) consumer.Handler {
 	handle := func(ctx context.Context, m *consumer.Message) error {
+		began := time.Now()
 		wait.Sleep(ctx, rand.N(40*time.Millisecond))
 		if err := once(ctx, m); err != nil {
 			return err
 		}
 		place := strconv.Itoa(int(m.Partition)) + "@" + strconv.FormatInt(m.Offset, 10)
-		if _, err := w.db.ExecContext(ctx, "INSERT INTO successes VALUES ($1, $2, $3)", place, w.Name, time.Now()); err != nil {
+		followed := m.Offset%4 == 0
+		if followed {
+			_ = w.executor.Go(ctx, func(ctx context.Context) error { return w.followUp(ctx, place) }) // the checker notices a refusal
+		}
+		const note = "INSERT INTO successes VALUES ($1, $2, $3, $4, $5, $6)"
+		if _, err := w.db.ExecContext(ctx, note, place, string(m.Key), w.Name, began, time.Now(), followed); err != nil {
 			return ack.Postpone(time.Second, err)
 		}
 		return nil
@@ -166,6 +172,16 @@ func (w *worker) handler(once consumer.Handler) consumer.Handler {
 		time.AfterFunc(time.Second, func() { _ = handle(context.Background(), m) })
 		return nil
 	}
+}
+
+// followUp outlasts its handler, and needs the database, so a stop in the wrong order loses it.
+func (w *worker) followUp(ctx context.Context, place string) error {
+	for wait.Sleep(ctx, 100*time.Millisecond) {
+		if _, err := w.db.ExecContext(ctx, "INSERT INTO follow_ups VALUES ($1, $2)", place, w.Name); err == nil {
+			return nil
+		}
+	}
+	return context.Cause(ctx)
 }
 
 // apply fails only after its writes, which must then roll back.

@@ -37,7 +37,7 @@ type rig struct {
 	server    *servers.SQL
 	db        *sqlx.DB
 	client    sarama.Client
-	publisher *kafka.Publisher
+	publisher consumer.PublishCloser
 	fleet     *fleet.Fleet[entry]
 	workers   []*fleet.Process
 	killed    map[int]bool // by process id

@@ -42,7 +42,7 @@ func TestDemoRunsOnRealServersAndCleansUp(t *testing.T) {
 // runDemo returns the output of a demo whose tally was perfect.
 func runDemo(t *testing.T, args ...string) string {
 	t.Helper()
-	out, err := exec.CommandContext(t.Context(), program, append([]string{"demo"}, args...)...).CombinedOutput()
+	out, err := exec.CommandContext(t.Context(), string(lastcall), append([]string{"demo"}, args...)...).CombinedOutput()
 	if err != nil || !regexp.MustCompile(`\nsent [1-9]\d+  lost 0  repeated 0  out-of-order 0  ticks-doubled 0  ticks-missed 0\n$`).Match(out) {
 		t.Fatalf("the demo failed: %v\n%s", err, out)
 	}
@@ -50,7 +50,7 @@ func runDemo(t *testing.T, args ...string) string {
 }
 
 func TestInterruptedDemoCleansUpARealBroker(t *testing.T) {
-	cmd := exec.CommandContext(t.Context(), program, "demo", "--kafka", broker.Addr)
+	cmd := exec.CommandContext(t.Context(), string(lastcall), "demo", "--kafka", broker.Addr)
 	var out, stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	stdout, err := cmd.StdoutPipe()

@@ -1,12 +1,6 @@
 package fleet
 
 import (
-	"context"
-	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"testing"
 	"time"
@@ -14,6 +8,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/lastcall/lastcall/consumer/kafka"
+	"github.com/lastcall/lastcall/integration/internal/program"
 	"github.com/lastcall/lastcall/integration/servers"
 	"github.com/lastcall/lastcall/internal/demo"
 	"github.com/lastcall/lastcall/internal/drill"
@@ -22,54 +17,15 @@ import (
 const replicas = 3
 
 var (
-	broker *servers.Kafka
-	// program is the path of the built lastcall command.
-	program string
+	broker   *servers.Kafka
+	lastcall program.Path
 )
 
 func TestMain(m *testing.M) {
-	if err := run(m); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-}
-
-func run(m *testing.M) error {
-	dir, err := os.MkdirTemp("", "lastcall-fleet-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	program = filepath.Join(dir, "lastcall")
-	if err := build(program, "cmd/lastcall"); err != nil {
-		return err
-	}
-	// The detector's pause at exit would give the group a rest after each stop.
-	if err := os.Setenv("GORACE", "atexit_sleep_ms=0"); err != nil {
-		return err
-	}
-
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
-	defer cancel()
-	if broker, err = servers.StartKafka(ctx); err != nil {
-		return err
-	}
-	m.Run()
-	return broker.Close()
-}
-
-// build makes one of the module's programs.
-func build(path, pkg string) error {
-	// Under the race detector, a race in a worker makes its stop unclean.
-	info, _ := debug.ReadBuildInfo()
-	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	// The RocketMQ client has races of its own, so the detector leaves its code out.
-	const exempt = "-gcflags=github.com/apache/rocketmq-client-go/v2/...=-race=false -l"
-	cmd := exec.Command("go", "build", fmt.Sprint("-race=", race), exempt, "-ldflags=-w", "-o", path, "github.com/lastcall/lastcall/"+pkg)
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("building %s: %w\n%s", pkg, err, out)
-	}
-	return nil
+	servers.Main(m, 2,
+		servers.Into(&lastcall, program.Lastcall),
+		servers.Into(&broker, servers.StartKafka),
+	)
 }
 
 func must(t *testing.T, err error) {
@@ -90,7 +46,7 @@ func newAdmin(t *testing.T) sarama.ClusterAdmin {
 // newRig returns a rig whose replicas are ready. It is on Kafka unless config names RocketMQ.
 func newRig(t *testing.T, config demo.Config) *demo.Rig {
 	t.Helper()
-	config.Worker = []string{program, "demo-worker"}
+	config.Worker = []string{string(lastcall), "demo-worker"}
 	if config.Broker == nil {
 		config.Broker = kafka.Broker{Addrs: []string{broker.Addr}}
 	}

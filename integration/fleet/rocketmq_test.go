@@ -17,7 +17,7 @@ import (
 const lockLease = 6 * time.Second
 
 func TestRocketMQ(t *testing.T) {
-	cluster, err := servers.StartRocketMQ(t.Context(), servers.RocketMQConfig{LockLease: lockLease})
+	cluster, err := servers.RocketMQConfig{LockLease: lockLease}.Start(t.Context())
 	must(t, err)
 	t.Cleanup(func() { must(t, cluster.Close()) })
 	config := demo.Config{Broker: rocketmq.Broker{NameServers: []string{cluster.Addr}, LockLease: lockLease}}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"flag"
 	"log"
 	"log/slog"
 	"os"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/IBM/sarama"
 
+	"github.com/lastcall/lastcall/config"
 	"github.com/lastcall/lastcall/consumer"
 	"github.com/lastcall/lastcall/consumer/kafka"
 	"github.com/lastcall/lastcall/consumer/rocketmq"
@@ -39,30 +39,15 @@ func TestMain(m *testing.M) {
 	if os.Getenv(fatalTopicVariable) != "" {
 		log.Fatal(workUntilFatalMessage())
 	}
-	errs := [3]error{2: flag.Set("test.parallel", "8")} // the tests mostly wait
-	var starts sync.WaitGroup
-	starts.Go(func() { kafkaServer, errs[0] = servers.StartKafka(context.Background()) })
-	starts.Go(func() {
-		rocketServer, errs[1] = servers.StartRocketMQ(context.Background(), servers.RocketMQConfig{LockLease: lease})
-	})
-	starts.Wait()
-	err := errors.Join(errs[:]...)
-	if err == nil {
-		m.Run()
-	}
-	for i, stop := range []func() error{kafkaServer.Close, rocketServer.Close} {
-		if errs[i] == nil {
-			err = errors.Join(err, stop())
-		}
-	}
-	if err != nil {
-		log.Fatal(err)
-	}
+	servers.Main(m, 8,
+		servers.Into(&kafkaServer, servers.StartKafka),
+		servers.Into(&rocketServer, servers.RocketMQConfig{LockLease: lease}.Start),
+	)
 }
 
 var systems = []string{"kafka", "rocketmq"}
 
-func adapter(system, addr string) consumer.Broker {
+func adapter(system, addr string) config.Broker {
 	if system == "kafka" {
 		return kafka.Broker{Addrs: []string{addr}, Configure: func(c *sarama.Config) { c.Consumer.Group.Session.Timeout = lease }}
 	}
@@ -92,17 +77,7 @@ func deadLetterTopic(name string) string { return name + "-dead" }
 
 // send publishes the numbers from 0 to n-1, which go round the given number of keys.
 func (p *topic) send(n, keys int) {
-	var publisher interface {
-		consumer.Publisher
-		Close() error
-	}
-	var err error
-	switch b := adapter(p.system, p.addr).(type) {
-	case kafka.Broker:
-		publisher, err = b.NewPublisher(p.Context())
-	case rocketmq.Broker:
-		publisher, err = b.NewPublisher(p.Context())
-	}
+	publisher, err := adapter(p.system, p.addr).NewPublisher(p.Context())
 	p.must(err)
 	messages := make([]consumer.Message, n)
 	for i := range messages {

@@ -3,12 +3,10 @@
 package kafka_test
 
 import (
-	"context"
-	"flag"
-	"log"
 	"testing"
 	"time"
 
+	"github.com/lastcall/lastcall/consumer"
 	"github.com/lastcall/lastcall/consumer/consumertest"
 	"github.com/lastcall/lastcall/consumer/kafka"
 	"github.com/lastcall/lastcall/integration/servers"
@@ -17,16 +15,7 @@ import (
 var server *servers.Kafka
 
 func TestMain(m *testing.M) {
-	// The tests mostly wait, so the number of cores is too low a default.
-	err := flag.Set("test.parallel", "5")
-	if err == nil {
-		server, err = servers.StartKafka(context.Background())
-	}
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer server.Close()
-	m.Run()
+	servers.Main(m, 5, servers.Into(&server, servers.StartKafka))
 }
 
 func TestConformance(t *testing.T) {
@@ -43,7 +32,7 @@ func TestConformance(t *testing.T) {
 	}
 }
 
-func newPublisher(t *testing.T, broker kafka.Broker) *kafka.Publisher {
+func newPublisher(t *testing.T, broker kafka.Broker) consumer.PublishCloser {
 	t.Helper()
 	publisher, err := broker.NewPublisher(t.Context())
 	must(t, err)

@@ -11,7 +11,7 @@ import (
 
 	"github.com/lastcall/lastcall/ack"
 	"github.com/lastcall/lastcall/consumer"
-	"github.com/lastcall/lastcall/consumer/kafka"
+	"github.com/lastcall/lastcall/lifecycle"
 )
 
 func freeze(t *testing.T) {
@@ -25,7 +25,7 @@ func TestStopEndsOnTimeWithFrozenBroker(t *testing.T) {
 	var started journal
 	m := f.newMember(consumer.Topic{Handler: func(ctx context.Context, m *consumer.Message) error {
 		_ = started.handle(ctx, m)
-		if <-consumer.Draining(ctx); m.Offset < 3 {
+		if <-lifecycle.Draining(ctx); m.Offset < 3 {
 			return nil
 		}
 		return ack.DeadLetter(errors.New("poison"))
@@ -39,7 +39,7 @@ func TestStopEndsOnTimeWithFrozenBroker(t *testing.T) {
 func TestPublisherClosesWithFrozenBroker(t *testing.T) {
 	f := newFixture(t, 1, nil)
 	var net network
-	var publisher *kafka.Publisher
+	var publisher consumer.PublishCloser
 	awaitExit := traced(t, func() {
 		var err error
 		publisher, err = tuned(f.broker, net.carry).NewPublisher(t.Context())

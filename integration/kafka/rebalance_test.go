@@ -14,6 +14,7 @@ import (
 
 	"github.com/lastcall/lastcall/consumer"
 	"github.com/lastcall/lastcall/consumer/kafka"
+	"github.com/lastcall/lastcall/lifecycle"
 )
 
 func eachProtocol(t *testing.T, partitions int, test func(*testing.T, *fixture)) {
@@ -86,7 +87,7 @@ func TestCutOffMemberLetsGoBeforePeerStarts(t *testing.T) {
 					case <-t.Context().Done():
 					}
 				case 50:
-					<-consumer.Draining(ctx)
+					<-lifecycle.Draining(ctx)
 				}
 				return cutOff.handle(ctx, m)
 			}})
@@ -168,7 +169,7 @@ func TestLastCommitOutlastsARebalance(t *testing.T) {
 	leader := f.start(consumer.Topic{Handler: done.handle})
 	leader.awaitOwning(2)
 	follower := f.start(consumer.Topic{Handler: func(ctx context.Context, m *consumer.Message) error {
-		<-consumer.Draining(ctx)
+		<-lifecycle.Draining(ctx)
 		return done.handle(ctx, m)
 	}})
 	follower.awaitOwning(1)
@@ -195,7 +196,7 @@ func TestLeavingDoesNotWaitBehindAPeersDrain(t *testing.T) {
 		var started, draining journal
 		f.start(consumer.Topic{Timeout: time.Hour, Handler: func(ctx context.Context, m *consumer.Message) error {
 			_ = started.handle(ctx, m)
-			<-consumer.Draining(ctx)
+			<-lifecycle.Draining(ctx)
 			_ = draining.handle(ctx, m)
 			<-t.Context().Done()
 			return nil
@@ -218,7 +219,7 @@ func TestOwnerCommitsAndLeavesWhileItsJoinIsPending(t *testing.T) {
 	var done journal
 	laggard := f.start(consumer.Topic{Handler: done.handle})
 	leaver := f.start(consumer.Topic{Handler: func(ctx context.Context, m *consumer.Message) error {
-		<-consumer.Draining(ctx)
+		<-lifecycle.Draining(ctx)
 		return done.handle(ctx, m)
 	}})
 	eventually(t, "a partition each", func() bool {

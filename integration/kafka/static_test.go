@@ -9,6 +9,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/lastcall/lastcall/consumer"
+	"github.com/lastcall/lastcall/lifecycle"
 )
 
 func (f *fixture) startStatic(id string, handler consumer.Handler) *member {
@@ -72,7 +73,7 @@ func TestStaticRestartDuringARevokeStrandsNoPartition(t *testing.T) {
 	finish := make(chan struct{})
 	a := f.startStatic("a", func(ctx context.Context, m *consumer.Message) error {
 		_ = started.handle(ctx, m)
-		<-consumer.Draining(ctx)
+		<-lifecycle.Draining(ctx)
 		_ = revoked.handle(ctx, m)
 		select {
 		case <-finish:

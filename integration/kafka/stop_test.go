@@ -35,11 +35,11 @@ func TestStopWaitsForNeitherBacklogNorBackOff(t *testing.T) {
 				return ack.RetryAfter(time.Hour, errors.New("not now"))
 			case n == slow:
 				_ = slowRuns.handle(ctx, m)
-				<-consumer.Draining(ctx)
+				<-lifecycle.Draining(ctx)
 				time.Sleep(300 * time.Millisecond)
 				slowEnded.Store(new(time.Now()))
 			case n >= limit && m.Partition == 0:
-				<-consumer.Draining(ctx)
+				<-lifecycle.Draining(ctx)
 			}
 			return done.handle(ctx, m)
 		}}
@@ -105,7 +105,7 @@ func TestStopHandsOverQueuedAndPrefetchedMessages(t *testing.T) {
 	m := f.start(consumer.Topic{Concurrency: 2, Handler: func(ctx context.Context, m *consumer.Message) error {
 		_ = before.handle(ctx, m)
 		if m.Offset == 0 || m.Offset == 4 {
-			<-consumer.Draining(ctx)
+			<-lifecycle.Draining(ctx)
 		}
 		return nil
 	}})
@@ -147,7 +147,7 @@ func TestHandlerWritesAndPublishesBeforeResourcesClose(t *testing.T) {
 	var started, again journal
 	m := f.newMember(consumer.Topic{Handler: func(ctx context.Context, m *consumer.Message) error {
 		_ = started.handle(ctx, m)
-		<-consumer.Draining(ctx)
+		<-lifecycle.Draining(ctx)
 		time.Sleep(500 * time.Millisecond)
 		if _, err := db.ExecContext(ctx, "INSERT INTO orders VALUES ($1)", numberOf(m)); err != nil {
 			return err
@@ -252,7 +252,7 @@ func TestStopDoesNotWaitOutARevokeThatHangs(t *testing.T) {
 	var started, revoked journal
 	m := f.newMember(consumer.Topic{Handler: func(ctx context.Context, m *consumer.Message) error {
 		_ = started.handle(ctx, m)
-		<-consumer.Draining(ctx)
+		<-lifecycle.Draining(ctx)
 		_ = revoked.handle(ctx, m)
 		<-t.Context().Done()
 		return nil

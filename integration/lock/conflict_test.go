@@ -8,14 +8,15 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/lastcall/lastcall/integration/internal/sqltest"
 	"github.com/lastcall/lastcall/internal/sqldb"
 )
 
 // newAccounts makes the rows 1 and 2 for transactions to fight over.
 func newAccounts(t *testing.T, db *sqlx.DB) {
 	t.Helper()
-	exec(t, db, "CREATE TABLE accounts (id int PRIMARY KEY, n int)")
-	exec(t, db, "INSERT INTO accounts VALUES (1, 0), (2, 0)")
+	sqltest.Exec(t, db, "CREATE TABLE accounts (id int PRIMARY KEY, n int)")
+	sqltest.Exec(t, db, "INSERT INTO accounts VALUES (1, 0), (2, 0)")
 }
 
 func credit(on sqlx.Execer, id int) error {
@@ -24,8 +25,8 @@ func credit(on sqlx.Execer, id int) error {
 }
 
 func TestConflictsAreKnownByTheirCode(t *testing.T) {
-	onEachDriver(t, func(t *testing.T, d database) {
-		db := d.with(d.pick("", "lc_messages=%27de_DE%27&innodb_snapshot_isolation=ON")).connect(t)
+	sqltest.OnEachDriver(t, func(t *testing.T, d sqltest.Database) {
+		db := d.With(d.Pick("", "lc_messages=%27de_DE%27&innodb_snapshot_isolation=ON")).Connect(t)
 		newAccounts(t, db)
 		check := func(what string, err error, want bool) {
 			t.Helper()

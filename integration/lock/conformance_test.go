@@ -5,6 +5,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/lastcall/lastcall/integration/internal/sqltest"
 	"github.com/lastcall/lastcall/lock/locktest"
 	"github.com/lastcall/lastcall/lock/redislock"
 )
@@ -22,7 +23,7 @@ func TestSQLStoreConforms(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			_, store := newDatabase(t, c.driver).with(c.parameters).open(t)
+			_, store := open(t, sqltest.New(t, c.driver).With(c.parameters))
 			locktest.TestStore(t, store)
 		})
 	}

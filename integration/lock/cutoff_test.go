@@ -10,6 +10,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/lastcall/lastcall/integration/internal/sqltest"
 	"github.com/lastcall/lastcall/lock"
 	"github.com/lastcall/lastcall/lock/redislock"
 )
@@ -33,7 +34,7 @@ func (w linkWriter) Write(p []byte) (int, error) {
 func (l *link) to(t *testing.T, target string) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), sqltest.Patience)
 	t.Cleanup(cancel)
 	context.AfterFunc(ctx, func() { listener.Close() })
 	relay := func(to, from net.Conn) {
@@ -77,10 +78,10 @@ func expectCutOffHolderYields(t *testing.T, l *link, remote, direct lock.Store) 
 }
 
 func TestAHolderCutOffFromItsDatabaseYields(t *testing.T) {
-	onEachDriver(t, func(t *testing.T, d database) {
+	sqltest.OnEachDriver(t, func(t *testing.T, d sqltest.Database) {
 		var l link
-		_, direct := d.open(t)
-		_, remote := d.edit(t, func(login *login) { login.addr = l.to(t, login.addr) }).open(t)
+		_, direct := open(t, d)
+		_, remote := open(t, d.Edit(t, func(login *sqltest.Login) { login.Addr = l.to(t, login.Addr) }))
 		expectCutOffHolderYields(t, &l, remote, direct)
 	})
 }

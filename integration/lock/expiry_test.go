@@ -6,17 +6,18 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/lastcall/lastcall/integration/internal/sqltest"
 	"github.com/lastcall/lastcall/lock"
 )
 
 func TestAContendersClockAndZoneDoNotEndALease(t *testing.T) {
-	onEachDriver(t, func(t *testing.T, d database) {
-		_, west := d.with(d.pick("timezone=Etc/GMT%2B12", "time_zone=%27-12:00%27")).open(t)
+	sqltest.OnEachDriver(t, func(t *testing.T, d sqltest.Database) {
+		_, west := open(t, d.With(d.Pick("timezone=Etc/GMT%2B12", "time_zone=%27-12:00%27")))
 		holder := acquire(t, west, "name", 2*time.Minute)
 		ahead := time.Now().Add(time.Hour)
 		synctest.Test(t, func(t *testing.T) {
 			time.Sleep(time.Until(ahead))
-			_, east := d.with(d.pick("timezone=Etc/GMT-13", "time_zone=%27%2B13:00%27")).open(t)
+			_, east := open(t, d.With(d.Pick("timezone=Etc/GMT-13", "time_zone=%27%2B13:00%27")))
 			_, err := newLocker(t, east, 2*time.Minute).Try(t.Context(), "name")
 			expect(t, "Try", err, lock.ErrHeld)
 			_, now, err := east.Notes(t.Context())
@@ -55,8 +56,8 @@ func supersede(t *testing.T, store lock.Store, name string, before func(*lock.Le
 }
 
 func TestTheStoreRefusesAFormerHolderThatHasNotNoticed(t *testing.T) {
-	onEachDriver(t, func(t *testing.T, d database) {
-		db, fences := d.open(t)
+	sqltest.OnEachDriver(t, func(t *testing.T, d sqltest.Database) {
+		db, fences := open(t, d)
 		inRedis := redisStore(t)
 		for kind, store := range map[string]lock.Store{"SQL": fences, "Redis": inRedis} {
 			t.Run(kind, func(t *testing.T) {
@@ -80,9 +81,9 @@ func TestTheStoreRefusesAFormerHolderThatHasNotNoticed(t *testing.T) {
 }
 
 func TestAHolderWithoutAConnectionIsCancelledBeforeTheNextGrant(t *testing.T) {
-	onEachDriver(t, func(t *testing.T, d database) {
-		db, store := d.open(t)
-		_, other := d.open(t)
+	sqltest.OnEachDriver(t, func(t *testing.T, d sqltest.Database) {
+		db, store := open(t, d)
+		_, other := open(t, d)
 		db.SetMaxOpenConns(2)
 		holder := acquire(t, store, "name", 3*time.Second)
 		first, second := begin(t, db), begin(t, db)

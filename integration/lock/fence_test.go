@@ -8,6 +8,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/lastcall/lastcall/integration/internal/sqltest"
 	"github.com/lastcall/lastcall/internal/sqldb"
 	"github.com/lastcall/lastcall/lock"
 	"github.com/lastcall/lastcall/lock/sqllock"
@@ -20,7 +21,7 @@ func begin(t *testing.T, db *sqlx.DB) *sqlx.Tx {
 
 func beginAt(t *testing.T, db *sqlx.DB, level sql.IsolationLevel) *sqlx.Tx {
 	t.Helper()
-	tx, err := db.BeginTxx(bounded(t), &sql.TxOptions{Isolation: level})
+	tx, err := db.BeginTxx(sqltest.Bounded(t), &sql.TxOptions{Isolation: level})
 	must(t, err)
 	t.Cleanup(func() { _ = tx.Rollback() })
 	return tx
@@ -30,7 +31,7 @@ func beginAt(t *testing.T, db *sqlx.DB, level sql.IsolationLevel) *sqlx.Tx {
 func fenced(t *testing.T, db *sqlx.DB, store *sqllock.Store, lease *lock.Lease) error {
 	t.Helper()
 	tx := begin(t, db)
-	if err := store.Fence(bounded(t), tx, lease); err != nil {
+	if err := store.Fence(sqltest.Bounded(t), tx, lease); err != nil {
 		must(t, tx.Rollback())
 		return err
 	}
@@ -52,16 +53,16 @@ func expectHeldUp(t *testing.T, tx *sqlx.Tx, do func() error) {
 }
 
 func TestAFencedTransactionHoldsUpOnlyTheNextGrant(t *testing.T) {
-	onEachDriver(t, func(t *testing.T, d database) {
-		db, store := d.open(t)
+	sqltest.OnEachDriver(t, func(t *testing.T, d sqltest.Database) {
+		db, store := open(t, d)
 		r := &recorder{Store: store}
 		lease, tx := acquire(t, r, "name", long), begin(t, db)
 		must(t, store.Fence(t.Context(), tx, lease))
 
 		must(t, fenced(t, db, store, lease))
 		must(t, fenced(t, db, store, acquire(t, store, "name 2", long)))
-		must(t, store.Renew(bounded(t), "name", r.holder, time.Millisecond))
-		locker, ctx := newLocker(t, store, long), bounded(t)
+		must(t, store.Renew(sqltest.Bounded(t), "name", r.holder, time.Millisecond))
+		locker, ctx := newLocker(t, store, long), sqltest.Bounded(t)
 		expectHeldUp(t, tx, func() error {
 			next, err := locker.Wait(ctx, "name")
 			if err != nil {
@@ -73,8 +74,8 @@ func TestAFencedTransactionHoldsUpOnlyTheNextGrant(t *testing.T) {
 }
 
 func TestARedisLeasesFencedTransactionHoldsUpOnlyTheNextHolders(t *testing.T) {
-	onEachDriver(t, func(t *testing.T, d database) {
-		db, fences := d.open(t)
+	sqltest.OnEachDriver(t, func(t *testing.T, d sqltest.Database) {
+		db, fences := open(t, d)
 		store := redisStore(t)
 		tx := begin(t, db)
 		_, _, next := supersede(t, store, newName(), func(lease *lock.Lease) {
@@ -88,8 +89,8 @@ func TestARedisLeasesFencedTransactionHoldsUpOnlyTheNextHolders(t *testing.T) {
 }
 
 func TestAnOldSnapshotDoesNotLetAFormerHolderThrough(t *testing.T) {
-	onEachDriver(t, func(t *testing.T, d database) {
-		db, fences := d.open(t)
+	sqltest.OnEachDriver(t, func(t *testing.T, d sqltest.Database) {
+		db, fences := open(t, d)
 		inRedis := redisStore(t)
 		for kind, store := range map[string]lock.Store{"SQL": fences, "Redis": inRedis} {
 			t.Run(kind, func(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/lastcall/lastcall/integration/internal/sqltest"
 	"github.com/lastcall/lastcall/lock"
 	"github.com/lastcall/lastcall/scheduler"
 )
@@ -33,7 +34,7 @@ func firstTick(t *testing.T, store lock.Store, job scheduler.Func) scheduler.Res
 	defer stop()
 	running.Go(func() { _ = s.Run(ctx) }) // A stop is unclean if it meets a lease that the test has ended.
 	var history []scheduler.Result
-	eventually(t, "a tick has ended", func() bool {
+	sqltest.Eventually(t, "a tick has ended", func() bool {
 		status, err := s.Status(ctx)
 		must(t, err)
 		history = status[0].History
@@ -56,8 +57,8 @@ func creditOne(_ context.Context, tx *sqlx.Tx, _ scheduler.Run) error { return c
 const endLeases = "UPDATE lastcall_leases SET expires_at = 0"
 
 func TestInTxCommitsTheCompletionWithTheWrites(t *testing.T) {
-	onEachDriver(t, func(t *testing.T, d database) {
-		db, store := d.open(t)
+	sqltest.OnEachDriver(t, func(t *testing.T, d sqltest.Database) {
+		db, store := open(t, d)
 		newAccounts(t, db)
 		// Without its lease the replica can record nothing more, as if it had died on committing.
 		result := firstTick(t, store, func(ctx context.Context, run scheduler.Run) error {
@@ -70,8 +71,8 @@ func TestInTxCommitsTheCompletionWithTheWrites(t *testing.T) {
 }
 
 func TestInTxRollsBackAfterAnError(t *testing.T) {
-	onEachDriver(t, func(t *testing.T, d database) {
-		db, store := d.open(t)
+	sqltest.OnEachDriver(t, func(t *testing.T, d sqltest.Database) {
+		db, store := open(t, d)
 		newAccounts(t, db)
 		result := firstTick(t, store, scheduler.InTx(store, func(_ context.Context, tx *sqlx.Tx, _ scheduler.Run) error {
 			return errors.Join(credit(tx, 1), errors.New("declined"))
@@ -81,12 +82,12 @@ func TestInTxRollsBackAfterAnError(t *testing.T) {
 }
 
 func TestInTxRetriesADeadlock(t *testing.T) {
-	onEachDriver(t, func(t *testing.T, d database) {
-		db, store := d.open(t)
+	sqltest.OnEachDriver(t, func(t *testing.T, d sqltest.Database) {
+		db, store := open(t, d)
 		newAccounts(t, db)
 		// PostgreSQL aborts whoever looks for the deadlock first, and MariaDB whoever has written less.
 		rival := begin(t, db)
-		_, err := rival.Exec(d.pick("SET LOCAL deadlock_timeout = '1h'", "INSERT INTO accounts SELECT seq, 0 FROM seq_3_to_100"))
+		_, err := rival.Exec(d.Pick("SET LOCAL deadlock_timeout = '1h'", "INSERT INTO accounts SELECT seq, 0 FROM seq_3_to_100"))
 		must(t, errors.Join(err, credit(rival, 2)))
 		var calls atomic.Int64
 		rivalDone := make(chan error, 1)
@@ -97,7 +98,7 @@ func TestInTxRetriesADeadlock(t *testing.T) {
 			if calls.Add(1) == 1 {
 				go func() { rivalDone <- errors.Join(credit(rival, 1), rival.Rollback()) }()
 				// PostgreSQL looks only once, so the rival must be waiting by then.
-				for waiting := d.server == mariaDB; !waiting; {
+				for waiting := d.Server == sqltest.MariaDB; !waiting; {
 					if err := db.Get(&waiting, "SELECT count(*) > 0 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"); err != nil {
 						return err
 					}
@@ -114,8 +115,8 @@ func TestInTxRetriesADeadlock(t *testing.T) {
 }
 
 func TestInTxWritesNothingUnderALeaseThatEndedUnnoticed(t *testing.T) {
-	onEachDriver(t, func(t *testing.T, d database) {
-		db, store := d.open(t)
+	sqltest.OnEachDriver(t, func(t *testing.T, d sqltest.Database) {
+		db, store := open(t, d)
 		newAccounts(t, db)
 		// The one credit is the takeover's.
 		result := firstTick(t, store, func(ctx context.Context, run scheduler.Run) error {
@@ -137,8 +138,8 @@ func TestInTxWritesNothingUnderALeaseThatEndedUnnoticed(t *testing.T) {
 }
 
 func TestInTxRefusesALeaseFromRedis(t *testing.T) {
-	onEachDriver(t, func(t *testing.T, d database) {
-		db, store := d.open(t)
+	sqltest.OnEachDriver(t, func(t *testing.T, d sqltest.Database) {
+		db, store := open(t, d)
 		newAccounts(t, db)
 		inRedis := redisStore(t)
 		expectTick(t, db, firstTick(t, inRedis, scheduler.InTx(store, creditOne)), 1, "not from this store", 0)

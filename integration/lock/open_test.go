@@ -4,13 +4,11 @@ import (
 	"crypto/rand"
 	"fmt"
 	"net"
-	"net/url"
 	"strings"
 	"sync"
 	"testing"
 
-	"github.com/go-sql-driver/mysql"
-
+	"github.com/lastcall/lastcall/integration/internal/sqltest"
 	"github.com/lastcall/lastcall/lock/locktest"
 	"github.com/lastcall/lastcall/lock/sqllock"
 )
@@ -21,12 +19,12 @@ func TestTenPodsOpenAnEmptyDatabaseAtOnce(t *testing.T) {
 	for _, driver := range []string{"pgx", "postgres", "mysql"} {
 		for _, limit := range []int{0, 1} {
 			t.Run(fmt.Sprintf("%s MaxOpenConns %d", driver, limit), func(t *testing.T) {
-				d, ctx, start := newDatabase(t, driver), bounded(t), make(chan struct{})
+				d, ctx, start := sqltest.New(t, driver), sqltest.Bounded(t), make(chan struct{})
 				var pods sync.WaitGroup
 				defer pods.Wait()
 				defer close(start)
 				for range 10 {
-					db := d.connect(t)
+					db := d.Connect(t)
 					db.SetMaxOpenConns(limit)
 					must(t, db.PingContext(ctx))
 					pods.Go(func() {
@@ -46,42 +44,42 @@ func TestTenPodsOpenAnEmptyDatabaseAtOnce(t *testing.T) {
 }
 
 func TestAUserWithoutDDLRightsNeedsTheSchemaApplied(t *testing.T) {
-	onEachDriver(t, func(t *testing.T, d database) {
-		admin := d.with(d.pick("", "multiStatements=true")).connect(t)
+	sqltest.OnEachDriver(t, func(t *testing.T, d sqltest.Database) {
+		admin := d.With(d.Pick("", "multiStatements=true")).Connect(t)
 		user, password := "u"+strings.ToLower(rand.Text()), rand.Text()
-		exec(t, admin, fmt.Sprintf(d.pick(
+		sqltest.Exec(t, admin, fmt.Sprintf(d.Pick(
 			"CREATE USER %[1]s PASSWORD '%[2]s'; ALTER DEFAULT PRIVILEGES GRANT SELECT, INSERT, UPDATE, DELETE ON TABLES TO %[1]s",
 			"CREATE USER %[1]s IDENTIFIED BY '%[2]s'; GRANT SELECT, INSERT, UPDATE, DELETE ON * TO %[1]s"), user, password))
-		restricted := d.edit(t, func(l *login) { l.user, l.password = user, password })
+		restricted := d.Edit(t, func(l *sqltest.Login) { l.User, l.Password = user, password })
 		expectOpenFails(t, restricted, password, "apply the package's Schema", "denied")
 
-		statements, err := sqllock.Schema(d.driver)
+		statements, err := sqllock.Schema(d.Driver)
 		must(t, err)
-		exec(t, admin, statements)
-		db, store := restricted.open(t)
+		sqltest.Exec(t, admin, statements)
+		db, store := open(t, restricted)
 		locktest.TestStore(t, store)
 		must(t, store.Fence(t.Context(), begin(t, db), acquire(t, store, "name", long)))
 	})
 }
 
 func TestOpenExplainsABadConnectionWithoutThePassword(t *testing.T) {
-	onEachDriver(t, func(t *testing.T, d database) {
+	sqltest.OnEachDriver(t, func(t *testing.T, d sqltest.Database) {
 		password := rand.Text()
-		d = d.edit(t, func(l *login) { l.password = password })
-		expectOpenFails(t, d, password, "cannot reach the database", d.pick("password authentication failed", "Access denied"))
+		d = d.Edit(t, func(l *sqltest.Login) { l.Password = password })
+		expectOpenFails(t, d, password, "cannot reach the database", d.Pick("password authentication failed", "Access denied"))
 
 		// The near end of a connection keeps its port from others, and accepts nobody.
 		conn, err := net.Dial("tcp", redisServer.Addr)
 		must(t, err)
 		defer conn.Close()
 		closed := conn.LocalAddr().String()
-		expectOpenFails(t, d.edit(t, func(l *login) { l.addr = closed }), password, "cannot reach the database", closed, "refused")
+		expectOpenFails(t, d.Edit(t, func(l *sqltest.Login) { l.Addr = closed }), password, "cannot reach the database", closed, "refused")
 	})
 }
 
-func expectOpenFails(t *testing.T, d database, password string, phrases ...string) {
+func expectOpenFails(t *testing.T, d sqltest.Database, password string, phrases ...string) {
 	t.Helper()
-	_, err := sqllock.Open(bounded(t), d.connect(t))
+	_, err := sqllock.Open(sqltest.Bounded(t), d.Connect(t))
 	text := fmt.Sprintf("%+v", err)
 	t.Log(text)
 	if strings.Contains(text, password) {
@@ -92,28 +90,4 @@ func expectOpenFails(t *testing.T, d database, password string, phrases ...strin
 			t.Errorf("the error lacks %q", phrase)
 		}
 	}
-}
-
-type login struct{ user, password, addr string }
-
-// edit returns the database with changes to its DSN.
-func (d database) edit(t *testing.T, change func(*login)) database {
-	t.Helper()
-	if d.server == mariaDB {
-		c, err := mysql.ParseDSN(d.dsn)
-		must(t, err)
-		l := login{c.User, c.Passwd, c.Addr}
-		change(&l)
-		c.User, c.Passwd, c.Addr = l.user, l.password, l.addr
-		d.dsn = c.FormatDSN()
-		return d
-	}
-	u, err := url.Parse(d.dsn)
-	must(t, err)
-	l := login{user: u.User.Username(), addr: u.Host}
-	l.password, _ = u.User.Password()
-	change(&l)
-	u.User, u.Host = url.UserPassword(l.user, l.password), l.addr
-	d.dsn = u.String()
-	return d
 }

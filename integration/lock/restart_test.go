@@ -5,11 +5,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lastcall/lastcall/integration/internal/sqltest"
 	"github.com/lastcall/lastcall/lock"
 )
 
 func TestARedisRestartEndsLeasesAndTokensGoOnRising(t *testing.T) {
-	db, fences := newDatabase(t, "pgx").open(t)
+	db, fences := open(t, sqltest.New(t, "pgx"))
 	store := redisStore(t)
 	name := newName()
 	unaware, renewing := acquire(t, store, name, long), acquire(t, store, newName(), 8*time.Second)
@@ -21,21 +22,21 @@ func TestARedisRestartEndsLeasesAndTokensGoOnRising(t *testing.T) {
 	}
 	must(t, fenced(t, db, fences, next))
 	expect(t, "Fence", fenced(t, db, fences, unaware), lock.ErrLost)
-	eventually(t, "the holder learns of its loss", func() bool { return renewing.Context().Err() != nil })
+	sqltest.Eventually(t, "the holder learns of its loss", func() bool { return renewing.Context().Err() != nil })
 	expect(t, "its context", context.Cause(renewing.Context()), lock.ErrLost)
 }
 
 func TestALeaseSurvivesADatabaseRestart(t *testing.T) {
 	for _, driver := range []string{"pgx", "mysql"} {
 		t.Run(driver, func(t *testing.T) {
-			d := newDatabase(t, driver)
-			db, store := d.open(t)
+			d := sqltest.New(t, driver)
+			db, store := open(t, d)
 			r := &recorder{Store: store}
 			lease := acquire(t, r, "name", long)
-			must(t, d.server.Restart(t.Context()))
+			must(t, d.Server.Restart(t.Context()))
 
-			eventually(t, "it is renewed", func() bool { return store.Renew(t.Context(), "name", r.holder, long) == nil })
-			_, other := d.open(t)
+			sqltest.Eventually(t, "it is renewed", func() bool { return store.Renew(t.Context(), "name", r.holder, long) == nil })
+			_, other := open(t, d)
 			_, err := newLocker(t, other, long).Try(t.Context(), "name")
 			expect(t, "Try", err, lock.ErrHeld)
 			must(t, fenced(t, db, store, lease))

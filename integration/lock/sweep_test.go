@@ -3,11 +3,13 @@ package lock_test
 import (
 	"slices"
 	"testing"
+
+	"github.com/lastcall/lastcall/integration/internal/sqltest"
 )
 
 func TestOnlyNamesUnusedForADayAreSwept(t *testing.T) {
-	onEachDriver(t, func(t *testing.T, d database) {
-		db, store := d.open(t)
+	sqltest.OnEachDriver(t, func(t *testing.T, d sqltest.Database) {
+		db, store := open(t, d)
 		for _, name := range []string{"unused", "held", "job", "recent"} {
 			lease := acquire(t, store, name, long)
 			if name == "job" {
@@ -18,16 +20,16 @@ func TestOnlyNamesUnusedForADayAreSwept(t *testing.T) {
 				must(t, lease.Release())
 			}
 		}
-		exec(t, db, "UPDATE lastcall_leases SET token = 1 WHERE name <> 'recent'")
-		exec(t, db, "UPDATE lastcall_fences SET token = 1 WHERE name <> 'recent'")
-		exec(t, db, "INSERT INTO lastcall_fences VALUES ('from Redis', 1)")
+		sqltest.Exec(t, db, "UPDATE lastcall_leases SET token = 1 WHERE name <> 'recent'")
+		sqltest.Exec(t, db, "UPDATE lastcall_fences SET token = 1 WHERE name <> 'recent'")
+		sqltest.Exec(t, db, "INSERT INTO lastcall_fences VALUES ('from Redis', 1)")
 
-		eventually(t, "the old rows are gone", func() bool {
+		sqltest.Eventually(t, "the old rows are gone", func() bool {
 			for range 100 {
 				_, err := store.Acquire(t.Context(), "traffic", "holder", long)
 				must(t, err)
 			}
-			return count(t, db, "lastcall_fences WHERE name IN ('unused', 'from Redis')") == 0
+			return sqltest.Count(t, db, "lastcall_fences WHERE name IN ('unused', 'from Redis')") == 0
 		})
 		for _, table := range []string{"lastcall_leases", "lastcall_fences"} {
 			var names []string

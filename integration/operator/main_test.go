@@ -6,15 +6,9 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"errors"
-	"flag"
 	"fmt"
 	"log/slog"
-	"os"
 	"os/exec"
-	"path/filepath"
-	"runtime/debug"
-	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -22,6 +16,7 @@ import (
 	"github.com/lastcall/lastcall/consumer"
 	"github.com/lastcall/lastcall/consumer/kafka"
 	"github.com/lastcall/lastcall/consumer/rocketmq"
+	"github.com/lastcall/lastcall/integration/internal/program"
 	"github.com/lastcall/lastcall/integration/servers"
 	"github.com/lastcall/lastcall/internal/operator"
 )
@@ -29,51 +24,15 @@ import (
 var (
 	kafkaServer  *servers.Kafka
 	rocketServer *servers.RocketMQ
-	// program is the path of the built lastcall command.
-	program string
+	lastcall     program.Path
 )
 
 func TestMain(m *testing.M) {
-	if err := run(m); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-}
-
-func run(m *testing.M) error {
-	dir, err := os.MkdirTemp("", "lastcall-operator-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	program = filepath.Join(dir, "lastcall")
-	errs := []error{os.Setenv("GORACE", "atexit_sleep_ms=0"), nil, nil, nil}
-	var starts sync.WaitGroup
-	starts.Go(func() { errs[1] = build() })
-	starts.Go(func() { kafkaServer, errs[2] = servers.StartKafka(context.Background()) })
-	starts.Go(func() { rocketServer, errs[3] = servers.StartRocketMQ(context.Background(), servers.RocketMQConfig{}) })
-	if starts.Wait(); errors.Join(errs...) == nil {
-		_ = flag.Set("test.parallel", "8") // the tests mostly wait; the command line still wins
-		m.Run()
-	}
-	if kafkaServer != nil {
-		errs = append(errs, kafkaServer.Close())
-	}
-	if rocketServer != nil {
-		errs = append(errs, rocketServer.Close())
-	}
-	return errors.Join(errs...)
-}
-
-func build() error {
-	info, _ := debug.ReadBuildInfo()
-	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	const exempt = "-gcflags=github.com/apache/rocketmq-client-go/v2/...=-race=false -l"
-	out, err := exec.Command("go", "build", fmt.Sprint("-race=", race), exempt, "-o", program, "github.com/lastcall/lastcall/cmd/lastcall").CombinedOutput()
-	if err != nil {
-		return fmt.Errorf("building lastcall: %w\n%s", err, out)
-	}
-	return nil
+	servers.Main(m, 8,
+		servers.Into(&lastcall, program.Lastcall),
+		servers.Into(&kafkaServer, servers.StartKafka),
+		servers.Into(&rocketServer, servers.RocketMQConfig{}.Start),
+	)
 }
 
 // fixture is one parallel test's topic and group.
@@ -153,7 +112,7 @@ func (f *fixture) awaitDeadLetters(want int64) {
 }
 
 func (f *fixture) command(args ...string) *exec.Cmd {
-	return exec.CommandContext(f.Context(), program, append(args, f.flag)...)
+	return exec.CommandContext(f.Context(), string(lastcall), append(args, f.flag)...)
 }
 
 // ask runs a command that must succeed, and decodes what it prints.

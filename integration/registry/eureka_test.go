@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/xml"
 	"fmt"
-	"log"
 	"net/http"
 	"net/url"
 	"slices"
@@ -21,12 +20,9 @@ import (
 var server *servers.Eureka
 
 func TestMain(m *testing.M) {
-	var err error
-	if server, err = servers.StartEureka(context.Background(), "../../bin/eureka.tar"); err != nil {
-		log.Fatal(err)
-	}
-	defer server.Close()
-	m.Run()
+	servers.Main(m, 2, servers.Into(&server, func(ctx context.Context) (*servers.Eureka, error) {
+		return servers.StartEureka(ctx, "../../bin/eureka.tar")
+	}))
 }
 
 func TestEureka(t *testing.T) {

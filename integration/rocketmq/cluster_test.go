@@ -83,3 +83,20 @@ func TestPublisherDoesNotRememberThatATopicWasUnwritable(t *testing.T) {
 	f.must(cluster.SetWritable(topic, 1, true))
 	f.must(publisher.Publish(t.Context(), text(topic, "taken")))
 }
+
+func TestPublisherFinishesItsWritesBeforeItCloses(t *testing.T) {
+	f := newFixture(t, cluster)
+	topic, broker := f.topic(1), f.newProxy(cluster.Brokers[0], nil)
+	seen := f.watch(topic)
+	f.broker.NameServers = []string{f.newProxy(cluster.Addr, broker).addr}
+	publisher, published := f.publisher(), make(chan error, 1)
+	broker.frozen.Store(true)
+	go func() { published <- publisher.Publish(t.Context(), text(topic, "unconfirmed")) }()
+	f.expect(seen, "unconfirmed")
+	time.AfterFunc(100*time.Millisecond, func() { broker.frozen.Store(false) })
+	f.must(publisher.Close())
+	f.must(<-published)
+	if err := publisher.Publish(t.Context(), text(topic, "late")); err == nil || !strings.Contains(err.Error(), "the publisher is closed") {
+		t.Errorf("after Close got %v", err)
+	}
+}

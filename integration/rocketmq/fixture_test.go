@@ -82,7 +82,7 @@ func (f *fixture) committed(topic string) (sum int64) {
 	return sum
 }
 
-func (f *fixture) publisher() *rocketmq.Publisher {
+func (f *fixture) publisher() consumer.PublishCloser {
 	f.Helper()
 	publisher, err := f.broker.NewPublisher(f.Context())
 	f.must(err)

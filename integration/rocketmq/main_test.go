@@ -2,12 +2,7 @@
 package rocketmq_test
 
 import (
-	"context"
-	"errors"
-	"flag"
-	"fmt"
 	"os"
-	"sync"
 	"testing"
 
 	"github.com/lastcall/lastcall/consumer/consumertest"
@@ -23,26 +18,10 @@ func TestMain(m *testing.M) {
 		m.Run()
 		return
 	}
-	errs := make([]error, 2)
-	var starts sync.WaitGroup
-	starts.Go(func() { cluster, errs[0] = servers.StartRocketMQ(context.Background(), servers.RocketMQConfig{}) })
-	starts.Go(func() {
-		guarded, errs[1] = servers.StartRocketMQ(context.Background(), servers.RocketMQConfig{Brokers: 2, ACL: true})
-	})
-	starts.Wait()
-	if errors.Join(errs...) == nil {
-		_ = flag.Set("test.parallel", "8") // the tests mostly wait; the command line still wins
-		m.Run()
-	}
-	for _, c := range []*servers.RocketMQ{cluster, guarded} {
-		if c != nil {
-			errs = append(errs, c.Close())
-		}
-	}
-	if err := errors.Join(errs...); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
+	servers.Main(m, 8,
+		servers.Into(&cluster, servers.RocketMQConfig{}.Start),
+		servers.Into(&guarded, servers.RocketMQConfig{Brokers: 2, ACL: true}.Start),
+	)
 }
 
 func TestConformance(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lastcall/lastcall/ack"
 	"github.com/lastcall/lastcall/consumer"
+	"github.com/lastcall/lastcall/lifecycle"
 )
 
 var errBusy = errors.New("busy")
@@ -39,7 +40,7 @@ func TestOrderedMessageIsRetriedInPlaceAfterAnErrorAndAPanic(t *testing.T) {
 		default:
 			select {
 			case <-proceed:
-			case <-consumer.Draining(ctx):
+			case <-lifecycle.Draining(ctx):
 			}
 		}
 		return nil

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/consumer"
+	"github.com/lastcall/lastcall/lifecycle"
 )
 
 func TestStopFinishesAndCommitsWhatRunsAndStartsNothingMore(t *testing.T) {
@@ -26,7 +27,7 @@ func TestStopFinishesAndCommitsWhatRunsAndStartsNothingMore(t *testing.T) {
 
 			var started, finished, rest journal
 			old := f.start(consumer.Topic{Name: topic, Ordering: ordering, Concurrency: running, Handler: started.then(func(ctx context.Context, m *consumer.Message) error {
-				<-consumer.Draining(ctx)
+				<-lifecycle.Draining(ctx)
 				time.Sleep(time.Second)
 				_ = finished.handle(ctx, m)
 				return ctx.Err()
@@ -51,7 +52,7 @@ func TestStoppingOneConsumerLeavesTheRestOfTheProcessWorking(t *testing.T) {
 	publisher, forwarded := f.publisher(), f.watch(receipts)
 	forward := func(ctx context.Context, m *consumer.Message) error {
 		if string(m.Value) == "last" {
-			<-consumer.Draining(ctx)
+			<-lifecycle.Draining(ctx)
 		}
 		return publisher.Publish(ctx, text(receipts, string(m.Value)))
 	}

@@ -72,8 +72,8 @@ authorizationEnabled=true
 authorizationMetadataProvider=org.apache.rocketmq.auth.authorization.provider.LocalAuthorizationMetadataProvider
 `
 
-// StartRocketMQ starts a cluster.
-func StartRocketMQ(ctx context.Context, config RocketMQConfig) (*RocketMQ, error) {
+// Start starts a cluster.
+func (config RocketMQConfig) Start(ctx context.Context) (*RocketMQ, error) {
 	ports, err := freePorts(1 + max(config.Brokers, 1))
 	if err != nil {
 		return nil, err

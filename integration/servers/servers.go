@@ -8,7 +8,7 @@
 //
 // Servers listen on the loopback address, so the Docker engine must be local.
 // A Start function returns once its server is ready; its context bounds only
-// the start. Share one server among a package's tests, and Close it at the end.
+// the start. [Main] shares servers among a package's tests.
 package servers
 
 import (

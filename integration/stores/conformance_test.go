@@ -5,19 +5,20 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/lastcall/lastcall/integration/internal/sqltest"
 	"github.com/lastcall/lastcall/internal/storetest"
 )
 
 func databases(driver, parameters string) storetest.Database {
 	return func(t *testing.T) func() *sqlx.DB {
-		d := newDatabase(t, driver).with(parameters)
-		return func() *sqlx.DB { return d.connect(t) }
+		d := sqltest.New(t, driver).With(parameters)
+		return func() *sqlx.DB { return d.Connect(t) }
 	}
 }
 
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	for _, driver := range drivers {
+	for _, driver := range sqltest.Drivers {
 		for name, suite := range map[string]func(*testing.T, storetest.Database){"idempotency": storetest.Idempotency, "outbox": storetest.Outbox} {
 			t.Run(driver+"/"+name, func(t *testing.T) {
 				t.Parallel()

@@ -14,19 +14,20 @@ import (
 
 	"github.com/lastcall/lastcall/consumer"
 	"github.com/lastcall/lastcall/consumer/kafka"
+	"github.com/lastcall/lastcall/integration/internal/sqltest"
 )
 
 func TestOneKeyStaysInOrderThroughFailedProducesAndALeaderMove(t *testing.T) {
 	const n = 1000
-	onEachDriver(t, func(t *testing.T, d database) {
+	sqltest.OnEachDriver(t, func(t *testing.T, d sqltest.Database) {
 		cluster, err := kfake.NewCluster(kfake.NumBrokers(3), kfake.SeedTopics(1, "out"))
 		must(t, err)
 		t.Cleanup(cluster.Close)
-		publisher, err := kafka.Broker{Addrs: cluster.ListenAddrs()}.NewPublisher(bounded(t))
+		publisher, err := kafka.Broker{Addrs: cluster.ListenAddrs()}.NewPublisher(sqltest.Bounded(t))
 		must(t, err)
 		t.Cleanup(func() { publisher.Close() })
 
-		db := d.connect(t)
+		db := d.Connect(t)
 		var reached [n]atomic.Bool
 		var refusals atomic.Int64
 		refused := make(chan func(), 1)
@@ -51,18 +52,18 @@ func TestOneKeyStaysInOrderThroughFailedProducesAndALeaderMove(t *testing.T) {
 		}))
 		enqueue(t, db, o, 0, n)
 		run(t, o)
-		eventually(t, "the broker has refused twice", func() bool { return refusals.Load() >= 2 })
-		if left := count(t, db, "lastcall_outbox"); left != 500 {
+		sqltest.Eventually(t, "the broker has refused twice", func() bool { return refusals.Load() >= 2 })
+		if left := sqltest.Count(t, db, "lastcall_outbox"); left != 500 {
 			t.Errorf("%d rows are left, and 500 are unconfirmed", left)
 		}
 		(<-refused)()
-		eventually(t, "every row is deleted", func() bool { return count(t, db, "lastcall_outbox") == 0 })
+		sqltest.Eventually(t, "every row is deleted", func() bool { return sqltest.Count(t, db, "lastcall_outbox") == 0 })
 
 		reader, err := kgo.NewClient(kgo.SeedBrokers(cluster.ListenAddrs()...), kgo.ConsumeTopics("out"))
 		must(t, err)
 		defer reader.Close()
 		var out topic
-		for first, ctx := []int(nil), bounded(t); len(first) < n; first, _ = out.read(t) {
+		for first, ctx := []int(nil), sqltest.Bounded(t); len(first) < n; first, _ = out.read(t) {
 			fetches := reader.PollFetches(ctx)
 			must(t, fetches.Err())
 			for _, r := range fetches.Records() {

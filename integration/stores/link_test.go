@@ -7,6 +7,8 @@ import (
 	"net"
 	"sync/atomic"
 	"testing"
+
+	"github.com/lastcall/lastcall/integration/internal/sqltest"
 )
 
 // link is a network between a pool and its server that can fail.
@@ -22,7 +24,7 @@ type link struct {
 }
 
 // through returns the database behind a new link.
-func (d database) through(t *testing.T) (database, *link) {
+func through(t *testing.T, d sqltest.Database) (sqltest.Database, *link) {
 	l := new(link)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
@@ -30,7 +32,7 @@ func (d database) through(t *testing.T) (database, *link) {
 	l.sever = func() { cancel(); listener.Close() }
 	t.Cleanup(l.sever)
 	var target string
-	d = d.edit(t, func(login *login) { target, login.addr = login.addr, listener.Addr().String() })
+	d = d.Edit(t, func(login *sqltest.Login) { target, login.Addr = login.Addr, listener.Addr().String() })
 	go func() {
 		for {
 			near, err := listener.Accept()

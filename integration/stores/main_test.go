@@ -3,36 +3,25 @@
 package stores_test
 
 import (
-	"context"
-	"errors"
-	"flag"
-	"log"
-	"sync"
+	"log/slog"
 	"testing"
 
+	"github.com/lastcall/lastcall/integration/internal/sqltest"
 	"github.com/lastcall/lastcall/integration/servers"
 )
 
-var postgres, mariaDB *servers.SQL
-
 func TestMain(m *testing.M) {
-	// The tests mostly wait, so the number of cores is too low a default.
-	errs := [3]error{flag.Set("test.parallel", "6")}
-	ctx := context.Background()
-	var starts sync.WaitGroup
-	starts.Go(func() { postgres, errs[1] = servers.StartPostgres(ctx) })
-	starts.Go(func() { mariaDB, errs[2] = servers.StartMariaDB(ctx) })
-	starts.Wait()
-	err := errors.Join(errs[:]...)
-	if err == nil {
-		m.Run()
-	}
-	for i, stop := range []func() error{postgres.Close, mariaDB.Close} {
-		if errs[i+1] == nil {
-			err = errors.Join(err, stop())
-		}
-	}
+	servers.Main(m, 6,
+		servers.Into(&sqltest.Postgres, servers.StartPostgres),
+		servers.Into(&sqltest.MariaDB, servers.StartMariaDB),
+	)
+}
+
+var quiet = slog.New(slog.DiscardHandler)
+
+func must(t *testing.T, err error) {
+	t.Helper()
 	if err != nil {
-		log.Fatal(err)
+		t.Fatal(err)
 	}
 }

@@ -12,33 +12,34 @@ import (
 
 	"github.com/lastcall/lastcall/consumer"
 	"github.com/lastcall/lastcall/idempotency"
+	"github.com/lastcall/lastcall/integration/internal/sqltest"
 	"github.com/lastcall/lastcall/lock/sqllock"
 	"github.com/lastcall/lastcall/outbox"
 )
 
 // applySchemas makes the tables as a DBA would.
-func (d database) applySchemas(t *testing.T) {
+func applySchemas(t *testing.T, d sqltest.Database) {
 	t.Helper()
-	admin := d.with(d.pick("", "multiStatements=true")).connect(t)
+	admin := d.With(d.Pick("", "multiStatements=true")).Connect(t)
 	for _, schema := range []func(string) (string, error){idempotency.Schema, outbox.Schema, sqllock.Schema} {
-		statements, err := schema(d.driver)
+		statements, err := schema(d.Driver)
 		must(t, err)
-		exec(t, admin, statements)
+		sqltest.Exec(t, admin, statements)
 	}
 }
 
 func TestTablesMadeFromSchemaServeAUserWithoutDDLRights(t *testing.T) {
-	onEachDriver(t, func(t *testing.T, d database) {
+	sqltest.OnEachDriver(t, func(t *testing.T, d sqltest.Database) {
 		user, password := "u"+strings.ToLower(rand.Text()), rand.Text()
-		exec(t, d.with(d.pick("", "multiStatements=true")).connect(t), fmt.Sprintf(d.pick(
+		sqltest.Exec(t, d.With(d.Pick("", "multiStatements=true")).Connect(t), fmt.Sprintf(d.Pick(
 			"CREATE USER %[1]s PASSWORD '%[2]s'; ALTER DEFAULT PRIVILEGES GRANT SELECT, INSERT, UPDATE, DELETE ON TABLES TO %[1]s",
 			"CREATE USER %[1]s IDENTIFIED BY '%[2]s'; GRANT SELECT, INSERT, UPDATE, DELETE ON * TO %[1]s"), user, password))
-		db := d.edit(t, func(l *login) { l.user, l.password = user, password }).connect(t)
-		if _, err := idempotency.Open(bounded(t), db, idempotency.Config{Consumer: "billing"}); err == nil || !strings.Contains(err.Error(), "Schema") {
+		db := d.Edit(t, func(l *sqltest.Login) { l.User, l.Password = user, password }).Connect(t)
+		if _, err := idempotency.Open(sqltest.Bounded(t), db, idempotency.Config{Consumer: "billing"}); err == nil || !strings.Contains(err.Error(), "Schema") {
 			t.Fatalf("without the tables, Open gave %v", err)
 		}
 
-		d.applySchemas(t)
+		applySchemas(t, d)
 		var out topic
 		o := openOutbox(t, db, &out)
 		run(t, o)
@@ -48,19 +49,19 @@ func TestTablesMadeFromSchemaServeAUserWithoutDDLRights(t *testing.T) {
 		p.deliver(t, events(0, 2))
 		p.deliver(t, events(0, 4))
 		out.await(t, 0, 1, 2, 3)
-		eventually(t, "the rows are deleted", func() bool { return count(t, db, "lastcall_outbox") == 0 })
+		sqltest.Eventually(t, "the rows are deleted", func() bool { return sqltest.Count(t, db, "lastcall_outbox") == 0 })
 	})
 }
 
 func TestTenPodsOpenAnEmptyDatabaseAtOnce(t *testing.T) {
-	for _, driver := range drivers {
+	for _, driver := range sqltest.Drivers {
 		t.Run(driver, func(t *testing.T) {
-			d, ctx, start := newDatabase(t, driver), bounded(t), make(chan struct{})
+			d, ctx, start := sqltest.New(t, driver), sqltest.Bounded(t), make(chan struct{})
 			var pods sync.WaitGroup
 			defer pods.Wait()
 			defer close(start)
 			for i := range 10 {
-				db := d.connect(t)
+				db := d.Connect(t)
 				db.SetMaxOpenConns(i % 2)
 				must(t, db.PingContext(ctx))
 				pods.Go(func() {

@@ -15,13 +15,14 @@ import (
 	"github.com/lastcall/lastcall/ack"
 	"github.com/lastcall/lastcall/consumer"
 	"github.com/lastcall/lastcall/idempotency"
+	"github.com/lastcall/lastcall/integration/internal/sqltest"
 )
 
 func TestACommitWhoseAnswerIsLostHasOneEffectAndSpendsNoAttempt(t *testing.T) {
-	inEachShape(t, func(t *testing.T, d database, admin *sqlx.DB, shape string) {
-		d, l := d.through(t)
+	inEachShape(t, func(t *testing.T, d sqltest.Database, admin *sqlx.DB, shape string) {
+		d, l := through(t, d)
 		var calls atomic.Int64
-		p := newPod(openStore(t, d.connect(t), idempotency.Config{}), shape, func(ctx context.Context, tx *sqlx.Tx, m *consumer.Message) error {
+		p := newPod(openStore(t, d.Connect(t), idempotency.Config{}), shape, func(ctx context.Context, tx *sqlx.Tx, m *consumer.Message) error {
 			if calls.Add(1) == 1 {
 				l.loseCommit.Store(true)
 			}
@@ -36,14 +37,14 @@ func TestACommitWhoseAnswerIsLostHasOneEffectAndSpendsNoAttempt(t *testing.T) {
 }
 
 func TestARefusedConnectionSpendsNoAttempt(t *testing.T) {
-	inEachShape(t, func(t *testing.T, d database, admin *sqlx.DB, shape string) {
-		d, l := d.through(t)
-		db := d.connect(t)
+	inEachShape(t, func(t *testing.T, d sqltest.Database, admin *sqlx.DB, shape string) {
+		d, l := through(t, d)
+		db := d.Connect(t)
 		p := newPod(openStore(t, db, idempotency.Config{}), shape, effect)
 		l.refusing.Store(true)
 		db.SetMaxIdleConns(0)
-		eventually(t, "the pool is empty", func() bool { return db.Stats().OpenConnections == 0 })
-		for _, err := range p(bounded(t), events(0, 3)) {
+		sqltest.Eventually(t, "the pool is empty", func() bool { return db.Stats().OpenConnections == 0 })
+		for _, err := range p(sqltest.Bounded(t), events(0, 3)) {
 			if !ack.Decide(err).Free {
 				t.Errorf("got %v", err)
 			}
@@ -55,14 +56,14 @@ func TestARefusedConnectionSpendsNoAttempt(t *testing.T) {
 }
 
 func TestAKilledConnectionSpendsNoAttempt(t *testing.T) {
-	inEachShape(t, func(t *testing.T, d database, admin *sqlx.DB, shape string) {
+	inEachShape(t, func(t *testing.T, d sqltest.Database, admin *sqlx.DB, shape string) {
 		var calls atomic.Int64
-		p := newPod(openStore(t, d.connect(t), idempotency.Config{}), shape, func(ctx context.Context, tx *sqlx.Tx, m *consumer.Message) error {
+		p := newPod(openStore(t, d.Connect(t), idempotency.Config{}), shape, func(ctx context.Context, tx *sqlx.Tx, m *consumer.Message) error {
 			kill := func() {
 				var id int
-				err := tx.GetContext(ctx, &id, d.pick("SELECT pg_backend_pid()", "SELECT connection_id()"))
+				err := tx.GetContext(ctx, &id, d.Pick("SELECT pg_backend_pid()", "SELECT connection_id()"))
 				if err == nil {
-					_, err = admin.ExecContext(ctx, fmt.Sprintf(d.pick("SELECT pg_terminate_backend(%d, 30000)", "KILL %d"), id))
+					_, err = admin.ExecContext(ctx, fmt.Sprintf(d.Pick("SELECT pg_terminate_backend(%d, 30000)", "KILL %d"), id))
 				}
 				if err != nil {
 					t.Error(err)
@@ -89,15 +90,15 @@ func TestAKilledConnectionSpendsNoAttempt(t *testing.T) {
 }
 
 func TestAHandlersOwnNetworkErrorSpendsAnAttempt(t *testing.T) {
-	inEachShape(t, func(t *testing.T, d database, admin *sqlx.DB, shape string) {
-		store := openStore(t, d.connect(t), idempotency.Config{})
+	inEachShape(t, func(t *testing.T, d sqltest.Database, admin *sqlx.DB, shape string) {
+		store := openStore(t, d.Connect(t), idempotency.Config{})
 		for _, own := range []error{&net.OpError{Op: "dial", Net: "tcp", Err: syscall.ECONNREFUSED}, io.ErrUnexpectedEOF, driver.ErrBadConn, context.DeadlineExceeded} {
 			expectBlamed(t, newPod(store, shape, func(ctx context.Context, tx *sqlx.Tx, m *consumer.Message) error {
 				if m.Offset == 1 {
 					return own
 				}
 				return effect(ctx, tx, m)
-			})(bounded(t), events(0, 3)), 1)
+			})(sqltest.Bounded(t), events(0, 3)), 1)
 		}
 		expectOneEffectEach(t, admin, 2)
 	})

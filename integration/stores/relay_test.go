@@ -12,12 +12,13 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/lastcall/lastcall/consumer"
+	"github.com/lastcall/lastcall/integration/internal/sqltest"
 	"github.com/lastcall/lastcall/outbox"
 )
 
 func openOutbox(t *testing.T, db *sqlx.DB, publisher consumer.Publisher) *outbox.Outbox {
 	t.Helper()
-	o, err := outbox.Open(bounded(t), db, publisher, outbox.Config{Service: "billing", Logger: quiet})
+	o, err := outbox.Open(sqltest.Bounded(t), db, publisher, outbox.Config{Service: "billing", Logger: quiet})
 	must(t, err)
 	return o
 }
@@ -40,7 +41,7 @@ func stage(t *testing.T, db *sqlx.DB, o *outbox.Outbox, from, to int) *sqlx.Tx {
 	for _, n := range span(from, to) {
 		messages = append(messages, consumer.Message{Topic: "out", Key: []byte("key"), Value: []byte(strconv.Itoa(n))})
 	}
-	must(t, o.Enqueue(bounded(t), tx, messages...))
+	must(t, o.Enqueue(sqltest.Bounded(t), tx, messages...))
 	return tx
 }
 
@@ -97,16 +98,16 @@ func (p *topic) read(t *testing.T) (first []int, repeats int) {
 func (p *topic) await(t *testing.T, want ...int) {
 	t.Helper()
 	var got []int
-	eventually(t, "the messages are published", func() bool { got, _ = p.read(t); return len(got) >= len(want) })
+	sqltest.Eventually(t, "the messages are published", func() bool { got, _ = p.read(t); return len(got) >= len(want) })
 	if !slices.Equal(got, want) {
 		t.Fatalf("published %v, want %v", got, want)
 	}
 }
 
 func TestGapsAndARestoreStallNothing(t *testing.T) {
-	onEachDriver(t, func(t *testing.T, d database) {
+	sqltest.OnEachDriver(t, func(t *testing.T, d sqltest.Database) {
 		var out topic
-		db := d.connect(t)
+		db := d.Connect(t)
 		o := openOutbox(t, db, &out)
 		enqueue(t, db, o, 1, 4)
 		slow := stage(t, db, o, 4, 5)
@@ -114,23 +115,23 @@ func TestGapsAndARestoreStallNothing(t *testing.T) {
 		must(t, stage(t, db, o, 6, 7).Rollback())
 		stop := run(t, o)
 		out.await(t, 1, 2, 3, 5)
-		eventually(t, "the sent rows are deleted, beside the open transaction", func() bool { return count(t, db, "lastcall_outbox") == 0 })
+		sqltest.Eventually(t, "the sent rows are deleted, beside the open transaction", func() bool { return sqltest.Count(t, db, "lastcall_outbox") == 0 })
 		must(t, slow.Commit())
 		out.await(t, 1, 2, 3, 5, 4)
 		stop()
 		enqueue(t, db, o, 7, 9)
 
 		// As from a dump: the tables, their rows with their ids, and on PostgreSQL the sequence's position.
-		restored := newDatabase(t, d.driver)
-		restored.applySchemas(t)
-		fresh := restored.connect(t)
+		restored := sqltest.New(t, d.Driver)
+		applySchemas(t, restored)
+		fresh := restored.Connect(t)
 		for _, table := range []string{"lastcall_outbox", "lastcall_fences"} {
 			copyRows(t, fresh, db, table)
 		}
-		if d.server == postgres {
+		if d.Server == sqltest.Postgres {
 			var position string
 			must(t, db.Get(&position, "SELECT last_value FROM lastcall_outbox_id_seq"))
-			exec(t, fresh, "SELECT setval('lastcall_outbox_id_seq', "+position+")")
+			sqltest.Exec(t, fresh, "SELECT setval('lastcall_outbox_id_seq', "+position+")")
 		}
 		o = openOutbox(t, fresh, &out)
 		enqueue(t, fresh, o, 9, 11)
@@ -141,7 +142,7 @@ func TestGapsAndARestoreStallNothing(t *testing.T) {
 
 func copyRows(t *testing.T, to, from *sqlx.DB, table string) {
 	t.Helper()
-	rows, err := from.QueryxContext(bounded(t), "SELECT * FROM "+table)
+	rows, err := from.QueryxContext(sqltest.Bounded(t), "SELECT * FROM "+table)
 	must(t, err)
 	defer rows.Close()
 	for rows.Next() {
@@ -149,25 +150,25 @@ func copyRows(t *testing.T, to, from *sqlx.DB, table string) {
 		must(t, err)
 		insert, args, err := sqlx.In("INSERT INTO "+table+" VALUES (?)", values)
 		must(t, err)
-		_, err = to.ExecContext(bounded(t), to.Rebind(insert), args...)
+		_, err = to.ExecContext(sqltest.Bounded(t), to.Rebind(insert), args...)
 		must(t, err)
 	}
 	must(t, rows.Err())
 }
 
 func TestAFrozenRelayIsReplacedAndOnlyRepeatsWhenItWakes(t *testing.T) {
-	onEachDriver(t, func(t *testing.T, d database) {
+	sqltest.OnEachDriver(t, func(t *testing.T, d sqltest.Database) {
 		var out topic
-		db := d.connect(t)
+		db := d.Connect(t)
 		next := openOutbox(t, db, &out)
 		for n := 1; n <= 5; n++ {
 			enqueue(t, db, next, n, n+1)
 		}
-		remote, l := d.through(t)
+		remote, l := through(t, d)
 		var frozen atomic.Bool
 		thaw, wake := context.WithCancel(t.Context())
 		defer wake()
-		stopFirst := run(t, openOutbox(t, remote.connect(t), publisherFunc(func(ctx context.Context, messages ...consumer.Message) error {
+		stopFirst := run(t, openOutbox(t, remote.Connect(t), publisherFunc(func(ctx context.Context, messages ...consumer.Message) error {
 			if string(messages[0].Value) == "3" && !frozen.Load() {
 				l.cut.Store(true)
 				frozen.Store(true)
@@ -175,7 +176,7 @@ func TestAFrozenRelayIsReplacedAndOnlyRepeatsWhenItWakes(t *testing.T) {
 			}
 			return out.Publish(ctx, messages...)
 		})))
-		eventually(t, "the relay freezes", frozen.Load)
+		sqltest.Eventually(t, "the relay freezes", frozen.Load)
 		began := time.Now()
 		for n := 6; n <= 10; n++ {
 			enqueue(t, db, next, n, n+1)
@@ -187,7 +188,7 @@ func TestAFrozenRelayIsReplacedAndOnlyRepeatsWhenItWakes(t *testing.T) {
 		}
 		l.cut.Store(false)
 		wake()
-		eventually(t, "the woken relay repeats its message", func() bool { _, repeats := out.read(t); return repeats >= 3 })
+		sqltest.Eventually(t, "the woken relay repeats its message", func() bool { _, repeats := out.read(t); return repeats >= 3 })
 		stopNext()
 		enqueue(t, db, next, 11, 13)
 		out.await(t, span(1, 13)...) // the first is the relay again

@@ -15,6 +15,7 @@ import (
 	"github.com/lastcall/lastcall/ack"
 	"github.com/lastcall/lastcall/consumer"
 	"github.com/lastcall/lastcall/idempotency"
+	"github.com/lastcall/lastcall/integration/internal/sqltest"
 )
 
 var (
@@ -23,16 +24,16 @@ var (
 )
 
 // inEachShape runs test on each driver. The shapes take turns on one database, with an empty table of effects.
-func inEachShape(t *testing.T, test func(t *testing.T, d database, admin *sqlx.DB, shape string)) {
-	onEachDriver(t, func(t *testing.T, d database) { d.inEachShape(t, test) })
+func inEachShape(t *testing.T, test func(t *testing.T, d sqltest.Database, admin *sqlx.DB, shape string)) {
+	sqltest.OnEachDriver(t, func(t *testing.T, d sqltest.Database) { inEachShapeOn(t, d, test) })
 }
 
-func (d database) inEachShape(t *testing.T, test func(t *testing.T, d database, admin *sqlx.DB, shape string)) {
-	admin := d.connect(t)
+func inEachShapeOn(t *testing.T, d sqltest.Database, test func(t *testing.T, d sqltest.Database, admin *sqlx.DB, shape string)) {
+	admin := d.Connect(t)
 	for _, shape := range shapes {
 		t.Run(shape, func(t *testing.T) {
-			exec(t, admin, "DROP TABLE IF EXISTS effects")
-			exec(t, admin, "CREATE TABLE effects (n integer NOT NULL)")
+			sqltest.Exec(t, admin, "DROP TABLE IF EXISTS effects")
+			sqltest.Exec(t, admin, "CREATE TABLE effects (n integer NOT NULL)")
 			test(t, d, admin, shape)
 		})
 	}
@@ -52,7 +53,7 @@ func effect(ctx context.Context, tx *sqlx.Tx, m *consumer.Message) error {
 
 func expectOneEffectEach(t *testing.T, db *sqlx.DB, want int) {
 	t.Helper()
-	if all, distinct := count(t, db, "effects"), count(t, db, "(SELECT DISTINCT n FROM effects) d"); all != want || distinct != want {
+	if all, distinct := sqltest.Count(t, db, "effects"), sqltest.Count(t, db, "(SELECT DISTINCT n FROM effects) d"); all != want || distinct != want {
 		t.Errorf("%d effects of %d events, want %d", all, distinct, want)
 	}
 }
@@ -61,7 +62,7 @@ func expectOneEffectEach(t *testing.T, db *sqlx.DB, want int) {
 func openStore(t *testing.T, db *sqlx.DB, config idempotency.Config) *idempotency.Store {
 	t.Helper()
 	config.Consumer, config.Logger = cmp.Or(config.Consumer, t.Name()), quiet
-	store, err := idempotency.Open(bounded(t), db, config)
+	store, err := idempotency.Open(sqltest.Bounded(t), db, config)
 	must(t, err)
 	t.Cleanup(func() { store.Close() })
 	return store
@@ -120,13 +121,13 @@ func concurrently(handle consumer.Handler) pod {
 // deliver requires that every message is acked at once.
 func (p pod) deliver(t *testing.T, messages []*consumer.Message) {
 	t.Helper()
-	must(t, cmp.Or(p(bounded(t), messages)...))
+	must(t, cmp.Or(p(sqltest.Bounded(t), messages)...))
 }
 
 // settle redelivers until every message is acked, and requires that none spends an attempt.
 func (p pod) settle(t *testing.T, messages []*consumer.Message) {
 	t.Helper()
-	for ctx := bounded(t); len(messages) > 0; {
+	for ctx := sqltest.Bounded(t); len(messages) > 0; {
 		var again []*consumer.Message
 		for i, err := range p(ctx, messages) {
 			if err != nil && (!ack.Decide(err).Free || ctx.Err() != nil) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lastcall/lastcall/consumer/consumertest"
 	"github.com/lastcall/lastcall/idempotency"
+	"github.com/lastcall/lastcall/integration/internal/sqltest"
 	"github.com/lastcall/lastcall/integration/servers"
 )
 
@@ -16,15 +17,15 @@ func TestSweepingABacklogKeepsHandlersMovingAndFreshRows(t *testing.T) {
 	if servers.FullSize() {
 		expired = 1_000_000
 	}
-	onEachDriver(t, func(t *testing.T, d database) {
-		admin := d.connect(t)
-		exec(t, admin, "CREATE TABLE effects (n integer NOT NULL)")
+	sqltest.OnEachDriver(t, func(t *testing.T, d sqltest.Database) {
+		admin := d.Connect(t)
+		sqltest.Exec(t, admin, "CREATE TABLE effects (n integer NOT NULL)")
 		first := openStore(t, admin, idempotency.Config{})
 		newPod(first, "batch", effect).deliver(t, events(0, 5))
 		must(t, first.Close())
 		enqueue(t, admin, openOutbox(t, admin, consumertest.NewBroker()), 0, 3)
-		exec(t, admin, "UPDATE lastcall_outbox SET created_at = 0")
-		exec(t, admin, fmt.Sprintf(d.pick("INSERT INTO lastcall_events SELECT int8send(n), 0, n FROM generate_series(1, %d) n",
+		sqltest.Exec(t, admin, "UPDATE lastcall_outbox SET created_at = 0")
+		sqltest.Exec(t, admin, fmt.Sprintf(d.Pick("INSERT INTO lastcall_events SELECT int8send(n), 0, n FROM generate_series(1, %d) n",
 			"INSERT INTO lastcall_events SELECT lpad(seq, 9, '0'), 0, seq FROM seq_1_to_%d"), expired))
 
 		// The oldest go first, so this measures the backlog without the cost of counting it.
@@ -35,7 +36,7 @@ func TestSweepingABacklogKeepsHandlersMovingAndFreshRows(t *testing.T) {
 		var pods sync.WaitGroup
 		defer pods.Wait()
 		for _, shape := range shapes {
-			db := d.connect(t)
+			db := d.Connect(t)
 			db.SetMaxOpenConns(3)
 			p := newPod(openStore(t, db, idempotency.Config{}), shape, effect)
 			pods.Go(func() {
@@ -64,7 +65,7 @@ func TestSweepingABacklogKeepsHandlersMovingAndFreshRows(t *testing.T) {
 		}
 		newPod(openStore(t, admin, idempotency.Config{}), "batch", effect).deliver(t, events(0, 10))
 		expectOneEffectEach(t, admin, int(sent.Load()))
-		if ids, unsent := count(t, admin, "lastcall_events WHERE writer <> 0"), count(t, admin, "lastcall_outbox"); ids != int(sent.Load()) || unsent != 3 {
+		if ids, unsent := sqltest.Count(t, admin, "lastcall_events WHERE writer <> 0"), sqltest.Count(t, admin, "lastcall_outbox"); ids != int(sent.Load()) || unsent != 3 {
 			t.Errorf("%d of %d fresh ids and %d of 3 unsent messages are left", ids, sent.Load(), unsent)
 		}
 	})

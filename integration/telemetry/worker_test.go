@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -32,12 +31,7 @@ type settings struct {
 	ViaBroker                                 bool
 }
 
-type publisher interface {
-	consumer.Publisher
-	io.Closer
-}
-
-func (s settings) connect(ctx context.Context) (consumer.Broker, publisher, error) {
+func (s settings) connect(ctx context.Context) (consumer.Broker, consumer.PublishCloser, error) {
 	if s.Kafka != "" {
 		broker := kafka.Broker{Addrs: []string{s.Kafka}}
 		p, err := broker.NewPublisher(ctx)
@@ -105,7 +99,7 @@ func work(ctx context.Context, encoded string) error {
 	// The stop finds these running, and has to wait for them.
 	untilStop := func(ctx context.Context, m *consumer.Message) error {
 		_, err := fmt.Println(m.Topic)
-		<-consumer.Draining(ctx)
+		<-lifecycle.Draining(ctx)
 		time.Sleep(drainTime)
 		return err
 	}

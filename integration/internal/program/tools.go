@@ -1,6 +1,6 @@
 //go:build tools
 
-package fleet
+package program
 
 // The tests build this program, perhaps with no network. Naming it here keeps
 // its dependencies in go.mod, and so among those that are downloaded beforehand.
