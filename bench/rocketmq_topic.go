@@ -15,7 +15,7 @@ import (
 )
 
 var rocketMQServer = lazy(func(ctx context.Context) (*servers.RocketMQ, error) {
-	return servers.StartRocketMQ(ctx, servers.RocketMQConfig{})
+	return servers.RocketMQConfig{}.Start(ctx)
 })
 
 // rocketMQTopic is a new topic, and a stock producer that sends to chosen queues of it.

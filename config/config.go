@@ -4,6 +4,7 @@
 package config
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -31,6 +32,9 @@ type Bindings struct {
 
 // Broker is a struct value, such as kafka.Broker{}, whose exported fields a file can set.
 type Broker interface {
+	consumer.Broker
+	// NewPublisher connects a publisher, for handlers or an outbox.
+	NewPublisher(ctx context.Context) (consumer.PublishCloser, error)
 	// Kind is its key in the file.
 	Kind() string
 	// Resolve returns it with its defaults, and all its mistakes. It does not connect.
@@ -44,7 +48,7 @@ type Broker interface {
 // loaded, without secrets. Its fields hold the secrets themselves.
 type Settings struct {
 	// Broker is nil if the file has none, as a service with only jobs may.
-	Broker    consumer.Broker
+	Broker    Broker
 	Consumer  consumer.Config
 	Scheduler scheduler.Config
 	Lifecycle lifecycle.Config

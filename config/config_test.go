@@ -143,7 +143,7 @@ func TestEachMistakeIsReportedOnceAtItsLine(t *testing.T) {
 		"rocketmq:\n  name_servers: a:1\n  access_key: k\n  secret_key: text": "f:4: rocketmq.secret_key: is a secret",
 		job + "zone: Mars":                                                    "f:6: scheduler.jobs.j.zone:",
 		job + "max_catch_up: 5":                                               "f:6: scheduler.jobs.j.max_catch_up: max_catch_up needs missed",
-		job + "retries: 0\n  ttl: 1ms":                                        "f:7: scheduler.ttl: ttl is 1ms",
+		job + "attempts: 1\n  ttl: 1ms":                                       "f:7: scheduler.ttl: ttl is 1ms",
 	} {
 		_, err := inspect(text)
 		if got, _ := errors.AsType[Mistakes](err); len(got) != 1 || !strings.Contains(got.Error(), want) {

@@ -82,7 +82,7 @@ func (l *loader) document(root *yaml.Node) (s Settings) {
 		chosen := reflect.New(reflect.TypeOf(b))
 		chosen.Elem().Set(reflect.ValueOf(b))
 		read(b.Kind(), chosen.Interface())
-		s.Broker, _ = reflect.TypeAssert[consumer.Broker](chosen.Elem())
+		s.Broker, _ = reflect.TypeAssert[Broker](chosen.Elem())
 	}
 	switch {
 	case s.Broker != nil || given["topics"] == nil:

@@ -38,7 +38,7 @@ func (s Settings) MarshalJSON() ([]byte, error) {
 func (l *loader) describe(resolved Settings) *yaml.Node {
 	root := &yaml.Node{Kind: yaml.MappingNode}
 	add := func(key string, value any) { put(root, key, l.show(path{key}, reflect.ValueOf(value))) }
-	if b, ok := resolved.Broker.(Broker); ok {
+	if b := resolved.Broker; b != nil {
 		add(b.Kind(), b)
 	}
 	add("group", resolved.Consumer.Group)

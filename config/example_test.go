@@ -29,7 +29,7 @@ func ExampleLoad() {
 	//       schedule: 30 2 * * *
 	//       zone: UTC
 	//       timeout: 1h
-	//       retries: 3
+	//       attempts: 3
 	//       missed: latest
 	//       at_most_once: false
 	// lifecycle:

@@ -15,9 +15,10 @@ import (
 // Stand-ins replace the program's functions, which are bind's concern.
 func (l *loader) resolve(s Settings) Settings {
 	var err error
-	if b, ok := s.Broker.(Broker); ok {
-		s.Broker, err = b.Resolve()
-		l.adopt(path{b.Kind()}, err)
+	if s.Broker != nil {
+		resolved, err := s.Broker.Resolve()
+		l.adopt(path{s.Broker.Kind()}, err)
+		s.Broker, _ = resolved.(Broker)
 	}
 	if l.has(path{"group"}) || l.has(path{"defaults"}) || l.has(path{"topics"}) {
 		s.Consumer.Topics = slices.Clone(s.Consumer.Topics)

@@ -81,7 +81,7 @@ func parseCount(key, text string) (int, error) {
 		return 0, errors.New(want)
 	case n < 0:
 		return 0, errNegative
-	case n == 0 && key != "retries": // the one count whose zero field means none
+	case n == 0:
 		return 0, errZero
 	}
 	return n << shift, nil

@@ -17,6 +17,14 @@ type Publisher interface {
 	Publish(ctx context.Context, messages ...Message) error
 }
 
+// PublishCloser is what a broker's NewPublisher returns. It is safe for concurrent use.
+// Register it as a resource of the app, so that it closes after the handlers that use it.
+type PublishCloser interface {
+	Publisher
+	// Close waits at most 5 s for the calls of Publish that are under way, fails any that are left, and disconnects.
+	Close() error
+}
+
 // ErrTooLarge is matched by the error for a message, or commit metadata, that
 // the broker refuses for its size.
 var ErrTooLarge = errors.New("too large for the broker")

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lastcall/lastcall/internal/drain"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -88,7 +87,8 @@ func (m *Message) size() int {
 //
 // ctx is cancelled only by the attempt's timeout, the drain deadline or the loss
 // of the partition; [context.Cause] tells which. Neither a stop signal nor the
-// handler's own return cancels it.
+// handler's own return cancels it. A long handler can watch [lifecycle.Draining],
+// save its place and return ack.Postpone.
 type Handler func(ctx context.Context, m *Message) error
 
 // Middleware wraps a handler. It runs once for each attempt, inside the timeout.
@@ -104,8 +104,3 @@ var (
 	// It spends no attempt, and the handler's result is discarded.
 	ErrPartitionLost = errors.New("consumer: partition lost")
 )
-
-// Draining returns a channel that is closed once the partition of the handler's
-// message has begun to drain. A long handler can then save its place and return
-// ack.Postpone. It is the same as [lifecycle.Draining].
-func Draining(ctx context.Context) <-chan struct{} { return drain.Begun(ctx) }

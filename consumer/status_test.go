@@ -9,13 +9,14 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/consumer"
+	"github.com/lastcall/lastcall/lifecycle"
 )
 
 func TestStatusNamesTheWedgedPartitionButNoBusyEmptyOrPausedOne(t *testing.T) {
 	inWorld(t, 1, func(w *world) {
 		handler := func(ctx context.Context, m *consumer.Message) error {
 			if m.Topic == "wedged" {
-				<-consumer.Draining(ctx)
+				<-lifecycle.Draining(ctx)
 			}
 			return pause(ctx, time.Second)
 		}

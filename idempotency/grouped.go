@@ -10,6 +10,7 @@ import (
 	"github.com/lastcall/lastcall/ack"
 	"github.com/lastcall/lastcall/consumer"
 	"github.com/lastcall/lastcall/internal/guard"
+	"github.com/lastcall/lastcall/lifecycle"
 )
 
 const (
@@ -39,7 +40,7 @@ func (s *Store) OnceGrouped(eventID EventID, handler Handler) consumer.Handler {
 		case <-w.done:
 			return w.result
 		case <-ctx.Done():
-		case <-consumer.Draining(ctx):
+		case <-lifecycle.Draining(ctx):
 		}
 		if g.withdraw(w) {
 			return ack.Postpone(0, errors.New("idempotency: its turn had not come"))

@@ -3,7 +3,6 @@ package lifecycle
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/lastcall/lastcall/internal/drill"
@@ -93,10 +92,5 @@ func (r *run) withdraw(work context.Context) {
 	if !r.wasReady.Load() {
 		return
 	}
-	// Only a signal follows the preStop sleep. A context may be one from signal.NotifyContext.
-	delay := r.app.withdrawDelay(0)
-	if trigger := r.report.Trigger; trigger == "context" || strings.HasPrefix(trigger, "signal") {
-		delay = r.withdrawDelay
-	}
-	wait.Sleep(work, time.Until(from.Add(delay)))
+	wait.Sleep(work, time.Until(from.Add(r.app.withdrawDelay(r.slept))))
 }

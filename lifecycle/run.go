@@ -32,11 +32,12 @@ type run struct {
 	registered   []registration
 	over         chan struct{}
 
-	// running ends at the first trigger, after report and times have been set.
+	// running ends at the first trigger, after report, slept and times have been set.
 	running    context.Context
 	endRunning context.CancelFunc
 	once       sync.Once
 	report     Report
+	slept      time.Duration // in preStop
 	times      *timetable
 	stoppedIn  []string // the phase of each of the report's components
 
@@ -69,8 +70,12 @@ func newRun(a *App, t *telemetry.T) (*run, error) {
 }
 
 // trigger begins the stop. The budget counts from the first call.
-func (r *run) trigger(reason string) {
+func (r *run) trigger(reason string) { r.triggerAfter(0, reason) }
+
+// triggerAfter is trigger for a stop that follows a preStop sleep, as only a signal does.
+func (r *run) triggerAfter(slept time.Duration, reason string) {
 	r.once.Do(func() {
+		r.slept = slept
 		r.report = Report{Trigger: reason, Began: time.Now()}
 		r.times = newTimetable(r.total)
 		r.endRunning()
@@ -108,12 +113,12 @@ func (r *run) watch(ctx context.Context, signals <-chan os.Signal) {
 			return
 		case <-done:
 			done = nil
-			r.trigger("context")
+			r.triggerAfter(r.app.config.PreStop, "context") // it may be one from signal.NotifyContext
 		case <-asked:
 			asked = nil
 			r.trigger("drill")
 		case s := <-signals:
-			r.trigger("signal " + s.String())
+			r.triggerAfter(r.app.config.PreStop, "signal "+s.String())
 			if signalled.IsZero() {
 				signalled = time.Now()
 			} else if time.Since(signalled) > sameSignal {

@@ -26,9 +26,9 @@ type Job struct {
 	Run  Func
 	// Timeout cancels an attempt's context. Default: 1 hour.
 	Timeout time.Duration
-	// Retries is how often a failed tick is tried again. The wait doubles from
-	// 1 s to 1 minute. Default: none; the failure is recorded and the next tick runs as usual.
-	Retries int
+	// Attempts is how many failures end a tick, the first included. The wait between them doubles
+	// from 1 s to 1 minute. Default: 1; the failure is recorded and the next tick runs as usual.
+	Attempts int
 	// Missed says what becomes of ticks that fell while no replica was up, or
 	// while the job's previous run was still going. Default: [RunLatest].
 	Missed MissedPolicy
@@ -131,8 +131,8 @@ func newJob(service string, given Job) (*job, error) {
 	j.next, err = parseSchedule(j.Schedule, cmp.Or(j.zone, time.UTC))
 	require(err == nil, "Schedule", "Schedule %q: %v", j.Schedule, err)
 	require(j.Timeout >= time.Millisecond, "Timeout", "Timeout is %v; it must be at least 1ms", j.Timeout)
-	require(j.Retries >= 0, "Retries", "Retries is %d; it must not be negative", j.Retries)
-	require(j.Retries <= 0 || !j.AtMostOnce, "AtMostOnce", "AtMostOnce rules out Retries")
+	require(j.Attempts >= 1, "Attempts", "Attempts is %d; it must be at least 1", j.Attempts)
+	require(j.Attempts <= 1 || !j.AtMostOnce, "AtMostOnce", "AtMostOnce rules out Attempts above 1")
 	require(slices.Contains([]MissedPolicy{RunLatest, RunAll, Skip}, j.Missed), "Missed", "Missed is %q; it must be latest, all or skip", j.Missed)
 	require(j.MaxCatchUp >= 0 && j.MaxCatchUp <= maxCatchUp, "MaxCatchUp", "MaxCatchUp is %d; it must be from 1 to %d", j.MaxCatchUp, maxCatchUp)
 	require(j.MaxCatchUp == 0 || j.Missed == RunAll, "MaxCatchUp", "MaxCatchUp needs Missed to be all")
@@ -153,6 +153,7 @@ func (c Config) Resolve() (Config, error) {
 func (j Job) withDefaults() Job {
 	j.Zone = cmp.Or(j.Zone, "UTC")
 	j.Timeout = cmp.Or(j.Timeout, time.Hour)
+	j.Attempts = cmp.Or(j.Attempts, 1)
 	j.Missed = cmp.Or(j.Missed, RunLatest)
 	if j.Missed == RunAll {
 		j.MaxCatchUp = cmp.Or(j.MaxCatchUp, 100)

@@ -188,7 +188,7 @@ func (r *runner) attempt(lease *lock.Lease, c claim) error {
 	case cutShort != nil:
 		r.cutShort(logger, work, cutShort, reason)
 		return nil
-	case c.Failures <= r.job.Retries:
+	case c.Failures < r.job.Attempts:
 		c.RetryAt = now.Add(wait.Backoff(time.Second, time.Minute, c.Failures))
 		next = claimed.withClaim(c)
 	default:

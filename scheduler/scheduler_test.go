@@ -185,7 +185,7 @@ func TestRunThatOutlastsTheDrainIsNamedAndTakenOver(t *testing.T) {
 
 func TestFailuresAreRetriedAcrossRestartsAndRecorded(t *testing.T) {
 	inWorld(t, func(w *world) {
-		job := scheduler.Job{Name: "bad", Schedule: "@hourly", Retries: 2, Timeout: time.Minute, Run: func(ctx context.Context, run scheduler.Run) error {
+		job := scheduler.Job{Name: "bad", Schedule: "@hourly", Attempts: 3, Timeout: time.Minute, Run: func(ctx context.Context, run scheduler.Run) error {
 			_ = w.note(ctx, run)
 			switch run.Attempt {
 			case 1:
@@ -263,7 +263,7 @@ func TestVersion1RecordOpens(t *testing.T) {
 		_, _ = w.store.SwapNote(w.Context(), name, "h", "", `{"v":1,"done":"1999-12-30T00:00:00Z",`+
 			`"claim":{"instant":"1999-12-31T00:00:00Z","started":"1999-12-31T00:00:00.5Z","attempts":2,"failures":1,"takeovers":1,"retry_at":"2000-01-01T00:00:05Z"},`+
 			`"history":[{"instant":"1999-12-30T00:00:00Z","started":"1999-12-30T00:00:01Z","ended":"1999-12-30T00:00:02Z","attempts":1,"token":9,"error":"failed: x"}]}`)
-		r := w.start(scheduler.Job{Name: "job", Schedule: "@daily", Retries: 3, Run: w.note})
+		r := w.start(scheduler.Job{Name: "job", Schedule: "@daily", Attempts: 4, Run: w.note})
 		w.sleepUntil(4 * time.Second)
 		w.expectRuns()
 		w.sleepUntil(6 * time.Second)
@@ -291,7 +291,7 @@ func TestBadJobsAreRefusedByName(t *testing.T) {
 		"make one of them *":      {Schedule: "0 0 9 1-7 * MON"},
 		`Zone "Mars/Olympus"`:     {Schedule: "@daily", Zone: "Mars/Olympus"},
 		"Zone is Local":           {Schedule: "@daily", Zone: "Local"},
-		"rules out Retries":       {Schedule: "@daily", AtMostOnce: true, Retries: 1},
+		"rules out Attempts":      {Schedule: "@daily", AtMostOnce: true, Attempts: 2},
 		"Missed is":               {Schedule: "@daily", Missed: "some"},
 		"MaxCatchUp needs":        {Schedule: "@daily", MaxCatchUp: 5},
 		"Timeout is 30ns":         {Schedule: "@daily", Timeout: 30},

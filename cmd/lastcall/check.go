@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -69,7 +68,7 @@ func (c checkCommand) run(stdin io.Reader, stdout io.Writer) error {
 	}
 	switch {
 	case err != nil:
-		return notChecked{err}
+		return noVerdict{errors.New(safetext.Error(err, 2048))}
 	case report.Faults > 0:
 		return errors.New("the check found faults")
 	}
@@ -121,9 +120,7 @@ func (c checkCommand) check(stdin io.Reader) (report checkReport, err error) {
 func (c checkCommand) write(out io.Writer, report checkReport) (err error) {
 	switch {
 	case c.JSON:
-		encoder := json.NewEncoder(out)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(report)
+		return printJSON(out, report)
 	case report.Mistakes != nil:
 		_, err = fmt.Fprintln(out, report.Mistakes)
 	case report.Settings != nil:
@@ -183,9 +180,3 @@ func readManifest(name string, stdin io.Reader) ([]manifest.Workload, error) {
 	defer file.Close()
 	return manifest.Read(name, file)
 }
-
-// notChecked is a failure to reach a verdict. Its exit status differs from a fault's.
-type notChecked struct{ cause error }
-
-func (e notChecked) Error() string { return safetext.Error(e.cause, 2048) }
-func (notChecked) ExitCode() int   { return 2 }

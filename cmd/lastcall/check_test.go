@@ -22,7 +22,7 @@ func runCheck(t *testing.T, stdin, args string) (string, int) {
 	}
 	var out strings.Builder
 	err := cli.Check.run(strings.NewReader(stdin), &out)
-	if coded, ok := errors.AsType[notChecked](err); ok {
+	if coded, ok := errors.AsType[noVerdict](err); ok {
 		return out.String() + err.Error(), coded.ExitCode()
 	} else if err != nil {
 		return out.String(), 1

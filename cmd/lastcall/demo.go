@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"io"
 	"os"
@@ -54,10 +53,8 @@ func (c demoCommand) Run() error {
 
 // restartWorkers is [demo.Run], which a signal ends early.
 func restartWorkers(config demo.Config, out io.Writer) (*demo.Result, error) {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := untilSignal() // after a second one, the workers exit by themselves
 	defer stop()
-	// A second Ctrl-C cuts the clean-up short. The workers then exit by themselves.
-	context.AfterFunc(ctx, stop)
 	// A reader that quits early, such as head, must not prevent the clean-up.
 	signal.Ignore(syscall.SIGPIPE)
 

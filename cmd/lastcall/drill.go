@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -35,25 +34,20 @@ The worker consumes throw-away topics named lastcall-drill-*, on an embedded Kaf
 The exit status is 0 if nothing was lost, repeated, reordered or dead-lettered and every stop was clean and inside the grace period, 1 if not, and 2 if the drill could not be finished or cleared away.`
 }
 
-// notDrilled is the error of a drill that reached no verdict, or left something behind.
-type notDrilled struct{ error }
-
-func (notDrilled) ExitCode() int { return 2 }
-
 func (c drillCommand) Run() error {
 	result, err := c.drill()
 	if result == nil {
-		return notDrilled{err}
+		return noVerdict{err}
 	}
 	faults := result.Faults()
 	if c.JSON {
-		err = errors.Join(err, json.NewEncoder(os.Stdout).Encode(newDrillVerdict(result, faults)))
+		err = errors.Join(err, printJSON(os.Stdout, newDrillVerdict(result, faults)))
 	}
 	if len(faults) > 0 {
 		return fmt.Errorf("the worker failed the drill:\n%w", errors.Join(append(faults, err)...))
 	}
 	if err != nil {
-		return notDrilled{err}
+		return noVerdict{err}
 	}
 	return nil
 }

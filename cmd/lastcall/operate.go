@@ -4,13 +4,10 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"github.com/lastcall/lastcall/consumer"
@@ -24,7 +21,7 @@ type operatorFlags struct {
 	JSON bool `name:"json" help:"Print the result as JSON."`
 }
 
-// operate connects and calls do. The first signal cancels ctx, and the second ends the process.
+// operate connects and calls do.
 func (f operatorFlags) operate(do func(ctx context.Context, admin operator.Admin, config consumer.Config, out io.Writer) error) error {
 	broker, config, err := f.open()
 	if err != nil {
@@ -34,9 +31,8 @@ func (f operatorFlags) operate(do func(ctx context.Context, admin operator.Admin
 	if !ok {
 		return errors.New("this command needs Kafka or RocketMQ")
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := untilSignal()
 	defer stop()
-	context.AfterFunc(ctx, stop)
 
 	admin, err := operable.Admin(ctx)
 	if err == nil {
@@ -51,19 +47,6 @@ func (f operatorFlags) operate(do func(ctx context.Context, admin operator.Admin
 		return errors.New("interrupted before the end")
 	}
 	return errors.New(safetext.Error(err, 2048))
-}
-
-func toJSON(value any) ([]byte, error) {
-	encoded, err := json.Marshal(value)
-	return safetext.JSON(encoded), err
-}
-
-func printJSON(out io.Writer, value any) error {
-	encoded, err := toJSON(value)
-	if err == nil {
-		_, err = fmt.Fprintf(out, "%s\n", encoded)
-	}
-	return err
 }
 
 // progress writes to stderr every two seconds, so short work shows none.

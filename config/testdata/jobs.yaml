@@ -1,4 +1,4 @@
 scheduler:
   service: billing
   jobs:
-    close-day: {schedule: "30 2 * * *", retries: 3}
+    close-day: {schedule: "30 2 * * *", attempts: 3}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/lastcall/lastcall/ack"
 	"github.com/lastcall/lastcall/consumer"
+	"github.com/lastcall/lastcall/lifecycle"
 )
 
 // Harness gives [TestBroker] a broker to test.
@@ -279,7 +280,7 @@ func deadLettersAfterAttempts(t *trial) {
 		Handler: func(ctx context.Context, m *consumer.Message) error {
 			_ = attempts.handle(ctx, m)
 			if !t.OffsetOnly {
-				<-consumer.Draining(ctx) // so that each owner makes exactly one attempt
+				<-lifecycle.Draining(ctx) // so that each owner makes exactly one attempt
 			}
 			return errors.New("poison")
 		}}

@@ -12,10 +12,10 @@ import (
 // deadLetters writes to the dead-letter and retry topics.
 type deadLetters struct {
 	topics map[string]string // by source topic
-	plain  *Publisher
+	plain  *publisher
 	// squeezed gives a record that was refused for its size its best chance:
 	// compressed, as it may have been in its source, and with only the broker's limit.
-	squeezed *Publisher
+	squeezed *publisher
 }
 
 func newDeadLetters(ctx context.Context, c *cluster, topics map[string]string) (*deadLetters, error) {

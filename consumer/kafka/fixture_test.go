@@ -25,7 +25,7 @@ type fixture struct {
 	*kfake.Cluster
 	t         *testing.T
 	broker    kafka.Broker
-	publisher *kafka.Publisher
+	publisher consumer.PublishCloser
 
 	mu   sync.Mutex
 	done []int

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"go.uber.org/goleak"
 
+	"github.com/lastcall/lastcall/consumer"
 	"github.com/lastcall/lastcall/consumer/consumertest"
 	"github.com/lastcall/lastcall/consumer/kafka"
 )
@@ -29,7 +30,7 @@ func newCluster(t *testing.T, options ...kfake.Opt) (*kfake.Cluster, kafka.Broke
 	return cluster, kafka.Broker{Addrs: cluster.ListenAddrs()}
 }
 
-func newPublisher(t *testing.T, broker kafka.Broker) *kafka.Publisher {
+func newPublisher(t *testing.T, broker kafka.Broker) consumer.PublishCloser {
 	publisher, err := broker.NewPublisher(t.Context())
 	must(t, err)
 	t.Cleanup(func() { must(t, publisher.Close()) })

@@ -14,6 +14,7 @@ import (
 
 	"github.com/lastcall/lastcall/ack"
 	"github.com/lastcall/lastcall/consumer"
+	"github.com/lastcall/lastcall/lifecycle"
 )
 
 var commits = []kmsg.Key{kmsg.OffsetCommit}
@@ -22,7 +23,7 @@ var commits = []kmsg.Key{kmsg.OffsetCommit}
 func (f *fixture) finishInDrain(stopTimeout time.Duration) (stop func() error) {
 	f.publish(0, keys)
 	c, stop := f.start(stopTimeout, func(ctx context.Context, m *consumer.Message) error {
-		<-consumer.Draining(ctx)
+		<-lifecycle.Draining(ctx)
 		return f.record(ctx, m)
 	})
 	eventually(f.t, "running handlers", func() bool {

@@ -12,7 +12,7 @@ const requestBytes = 8 << 20
 
 // outlet carries batches to one broker. Those that come during a request share the next.
 type outlet struct {
-	publisher *Publisher
+	publisher *publisher
 	addr      string
 	parcels   chan parcel
 }
@@ -24,7 +24,7 @@ type parcel struct {
 	result chan error
 }
 
-func (p *Publisher) outlet(addr string) *outlet {
+func (p *publisher) outlet(addr string) *outlet {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	o := p.outlets[addr]

@@ -14,14 +14,10 @@ import (
 	"github.com/lastcall/lastcall/internal/wait"
 )
 
-// Publisher writes to Kafka durably: it waits for all in-sync replicas, and its
-// retries neither repeat nor reorder messages. It chooses partitions by key as
-// the Java client does. It is safe for concurrent use, and concurrent calls share batches.
-type Publisher struct {
-	// It sends its requests itself. sarama's producer cannot be interrupted,
-	// hides the cause of repeated failures behind a ten-second circuit breaker,
-	// and writes a key's later messages after failing its earlier ones.
-	//
+// publisher sends its requests itself. sarama's producer cannot be interrupted,
+// hides the cause of repeated failures behind a ten-second circuit breaker,
+// and writes a key's later messages after failing its earlier ones.
+type publisher struct {
 	// routes.go finds a message's partition, queue.go writes each partition's
 	// messages in order, and outlet.go carries their batches to a broker.
 
@@ -32,25 +28,24 @@ type Publisher struct {
 
 	ctx   context.Context // ends at Close
 	end   context.CancelCauseFunc
-	calls sync.WaitGroup
+	calls wait.Writes
 	tasks sync.WaitGroup
 
 	mu      sync.Mutex
-	closed  bool
 	queues  map[partitionID]*queue
 	outlets map[string]*outlet // by address
 }
 
-var _ consumer.Publisher = (*Publisher)(nil)
-
-// closeTimeout bounds Close when the broker does not answer.
-const closeTimeout = 5 * time.Second
-
-var errClosed = errors.New("the publisher is closed")
-
-// NewPublisher connects a publisher. ctx bounds only this call. Register the
-// result as a resource of the app, so that it closes after the handlers that use it.
-func (b Broker) NewPublisher(ctx context.Context) (*Publisher, error) {
+// NewPublisher connects a publisher. ctx bounds only this call.
+//
+// It writes durably: it waits for all in-sync replicas, and its retries neither repeat nor
+// reorder messages. It chooses partitions by key as the Java client does, and concurrent calls share
+// batches. It outlasts an outage of about 30 s (Producer.Retry.Max times Producer.Retry.Backoff).
+// A message that exceeds Producer.MaxMessageBytes (1 MiB by default) gives [consumer.ErrTooLarge] before any is sent.
+//
+// After an error, or the end of a call's context, what was already on its way may still be
+// written. The rest is not, so no message overtakes a failed one of its key.
+func (b Broker) NewPublisher(ctx context.Context) (consumer.PublishCloser, error) {
 	if drill.Current() != nil {
 		p := newPublisher(sarama.NewConfig(), nil)
 		p.discard = true
@@ -72,36 +67,29 @@ func (b Broker) NewPublisher(ctx context.Context) (*Publisher, error) {
 }
 
 // newPublisher returns a publisher that connects when it is first used.
-func newPublisher(config *sarama.Config, addrs []string) *Publisher {
+func newPublisher(config *sarama.Config, addrs []string) *publisher {
 	c := newCluster(config, addrs, "")
-	p := &Publisher{config: config, cluster: c, routes: newRoutes(c), queues: map[partitionID]*queue{}, outlets: map[string]*outlet{}}
+	p := &publisher{config: config, cluster: c, routes: newRoutes(c), queues: map[partitionID]*queue{}, outlets: map[string]*outlet{}}
 	p.ctx, p.end = context.WithCancelCause(context.Background())
 	return p
 }
 
 // register shows early that the broker lets this user write.
-func (p *Publisher) register(ctx context.Context) error {
+func (p *publisher) register(ctx context.Context) error {
 	return p.persist(ctx, func() error {
 		_, err := p.routes.producer(ctx, nil)
 		return err
 	})
 }
 
-// Publish implements [consumer.Publisher]. It outlasts an outage of about 30 s
-// (Producer.Retry.Max times Producer.Retry.Backoff). A message that exceeds
-// Producer.MaxMessageBytes (1 MiB by default) gives [consumer.ErrTooLarge]
-// before any is sent.
-//
-// After an error, or the end of ctx, what was already on its way may still be
-// written. The rest is not, so no message overtakes a failed one of its key.
-func (p *Publisher) Publish(ctx context.Context, messages ...consumer.Message) error {
+func (p *publisher) Publish(ctx context.Context, messages ...consumer.Message) error {
 	if err := p.publish(ctx, messages); err != nil {
 		return fmt.Errorf("kafka: %w", err)
 	}
 	return nil
 }
 
-func (p *Publisher) publish(ctx context.Context, messages []consumer.Message) error {
+func (p *publisher) publish(ctx context.Context, messages []consumer.Message) error {
 	d := &delivery{left: len(messages), result: make(chan error, 1)}
 	entries := make([]entry, len(messages))
 	now := time.Now()
@@ -111,8 +99,8 @@ func (p *Publisher) publish(ctx context.Context, messages []consumer.Message) er
 			return err
 		}
 	}
-	if !p.begin() {
-		return errClosed
+	if err := p.calls.Begin(); err != nil {
+		return err
 	}
 	defer p.finish(d)
 	if len(entries) == 0 || p.discard {
@@ -136,24 +124,15 @@ func (p *Publisher) publish(ctx context.Context, messages []consumer.Message) er
 	}
 }
 
-func (p *Publisher) begin() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if !p.closed {
-		p.calls.Add(1)
-	}
-	return !p.closed
-}
-
-func (p *Publisher) finish(d *delivery) {
+func (p *publisher) finish(d *delivery) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	d.over = true
-	p.calls.Done()
+	p.calls.End()
 }
 
 // place chooses the partition of each entry.
-func (p *Publisher) place(ctx context.Context, entries []entry) ([]partitionID, error) {
+func (p *publisher) place(ctx context.Context, entries []entry) ([]partitionID, error) {
 	targets := make([]partitionID, len(entries))
 	found := map[string]*route{}
 	for i := range entries {
@@ -175,7 +154,7 @@ func (p *Publisher) place(ctx context.Context, entries []entry) ([]partitionID, 
 	return targets, nil
 }
 
-func (p *Publisher) enqueue(entries []entry, targets []partitionID) {
+func (p *publisher) enqueue(entries []entry, targets []partitionID) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for i, id := range targets {
@@ -189,7 +168,7 @@ func (p *Publisher) enqueue(entries []entry, targets []partitionID) {
 }
 
 // persist repeats try while it fails in a way that may pass, for a limited time.
-func (p *Publisher) persist(ctx context.Context, try func() error) error {
+func (p *publisher) persist(ctx context.Context, try func() error) error {
 	retry := p.config.Producer.Retry
 	for began := time.Now(); ; {
 		err := try()
@@ -224,26 +203,21 @@ func publishError(topic string, err error) error {
 	return fmt.Errorf("publishing to topic %q: %w", topic, err)
 }
 
-// Close waits for the calls of Publish that are under way, at most 5 s, and disconnects.
-func (p *Publisher) Close() error {
-	p.mu.Lock()
-	p.closed = true
-	p.mu.Unlock()
-	defer p.abort()
-	timer := time.AfterFunc(closeTimeout, func() { p.end(errClosed) })
-	if p.calls.Wait(); !timer.Stop() {
-		return errors.New("kafka: closed the publisher with writes unconfirmed")
+func (p *publisher) Close() error {
+	err := p.calls.Close(p.interrupt)
+	p.interrupt()
+	p.tasks.Wait()
+	p.cluster.link.close()
+	if err != nil {
+		return fmt.Errorf("kafka: %w", err)
 	}
 	return nil
 }
 
+func (p *publisher) interrupt() { p.end(wait.ErrClosed) }
+
 // abort fails the calls under way, and returns once nothing of the publisher is left.
-func (p *Publisher) abort() {
-	p.mu.Lock()
-	p.closed = true
-	p.mu.Unlock()
-	p.end(errClosed)
-	p.calls.Wait()
-	p.tasks.Wait()
-	p.cluster.link.close()
+func (p *publisher) abort() {
+	p.interrupt()
+	_ = p.Close() // the calls report their own failure
 }

@@ -62,7 +62,7 @@ const batchBytes = 1_000_000
 // queue writes one partition's entries, in order, one batch at a time. It has a
 // goroutine only while it has entries.
 type queue struct {
-	publisher *Publisher
+	publisher *publisher
 	id        partitionID
 
 	// Guarded by publisher.mu.

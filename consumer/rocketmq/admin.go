@@ -21,17 +21,17 @@ const toolsGroup = "TOOLS_CONSUMER"
 
 // admin reads topics and offsets from outside any group. replay.go has its writes.
 type admin struct {
-	*Publisher
+	*publisher
 	stages map[operator.Target][]remoting.Queue
 }
 
 // Admin connects the lastcall command. Other programs have no use for it.
 func (b Broker) Admin(ctx context.Context) (operator.Admin, error) {
-	p, err := b.NewPublisher(ctx)
+	c, err := b.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return &admin{Publisher: p, stages: map[operator.Target][]remoting.Queue{}}, nil
+	return &admin{publisher: &publisher{broker: b, cluster: c}, stages: map[operator.Target][]remoting.Queue{}}, nil
 }
 
 func (a *admin) Close() { a.cluster.Close() }

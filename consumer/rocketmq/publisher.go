@@ -17,17 +17,13 @@ import (
 	"github.com/lastcall/lastcall/internal/wait"
 )
 
-// Publisher writes to RocketMQ, and counts only a plain success as confirmation:
-// not a flush or replication timeout. A message's key becomes its sharding key
-// and its KEYS, and chooses its queue. It is safe for concurrent use.
-type Publisher struct {
+type publisher struct {
 	broker  Broker
 	cluster *cluster
+	calls   wait.Writes
 	keyless atomic.Uint32
 	discard bool // in a drill
 }
-
-var _ consumer.Publisher = (*Publisher)(nil)
 
 const (
 	sendsAtOnce = 64
@@ -35,21 +31,27 @@ const (
 	sendPatience = 20 * time.Second
 )
 
-// NewPublisher connects a publisher. ctx bounds only this call. Register the
-// result as a resource of the app, so that it closes after the handlers that use it.
-func (b Broker) NewPublisher(ctx context.Context) (*Publisher, error) {
+// NewPublisher connects a publisher. ctx bounds only this call.
+//
+// It counts only a plain success as confirmation: not a flush or replication timeout.
+// A message's key becomes its sharding key and its KEYS, and chooses its queue.
+func (b Broker) NewPublisher(ctx context.Context) (consumer.PublishCloser, error) {
 	if drill.Current() != nil {
-		return &Publisher{cluster: newCluster(Broker{}), discard: true}, nil
+		return &publisher{cluster: newCluster(Broker{}), discard: true}, nil
 	}
 	c, err := b.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return &Publisher{broker: b, cluster: c}, nil
+	return &publisher{broker: b, cluster: c}, nil
 }
 
-// Publish implements [consumer.Publisher]. Each key's messages go one after another, and different keys side by side.
-func (p *Publisher) Publish(ctx context.Context, messages ...consumer.Message) error {
+// Publish sends each key's messages one after another, and different keys side by side.
+func (p *publisher) Publish(ctx context.Context, messages ...consumer.Message) error {
+	if err := p.calls.Begin(); err != nil {
+		return fmt.Errorf("rocketmq: %w", err)
+	}
+	defer p.calls.End()
 	type lane struct {
 		topic, key string
 		keyless    int
@@ -86,7 +88,7 @@ func (p *Publisher) Publish(ctx context.Context, messages ...consumer.Message) e
 	return senders.Wait()
 }
 
-func (p *Publisher) send(ctx context.Context, m consumer.Message) error {
+func (p *publisher) send(ctx context.Context, m consumer.Message) error {
 	record, err := toRecord(m.Traced(ctx))
 	if err != nil || p.discard {
 		return err
@@ -121,8 +123,10 @@ func (p *Publisher) send(ctx context.Context, m consumer.Message) error {
 	}
 }
 
-// Close disconnects. Calls of Publish that are under way fail.
-func (p *Publisher) Close() error {
-	p.cluster.Close()
+func (p *publisher) Close() error {
+	defer p.cluster.Close()
+	if err := p.calls.Close(p.cluster.Close); err != nil {
+		return fmt.Errorf("rocketmq: %w", err)
+	}
 	return nil
 }

@@ -26,7 +26,7 @@ type session struct {
 	deadLetterTopics  map[string]string
 	logger            *slog.Logger
 	cluster           *cluster
-	publisher         *Publisher
+	publisher         *publisher
 	member            member
 
 	// ctx ends at Leave, and leaving when the time for that is up.
@@ -60,7 +60,7 @@ func (b Broker) Connect(ctx context.Context, subscription consumer.Subscription)
 		logger: subscription.Logger, cluster: newCluster(b), fatal: make(chan error, 1),
 		shares: map[string]map[remoting.Queue]bool{}, queues: map[remoting.Queue]*queue{}, holds: map[*consumer.Claim]*hold{},
 	}
-	s.publisher = &Publisher{broker: b, cluster: s.cluster}
+	s.publisher = &publisher{broker: b, cluster: s.cluster}
 	for topic, deadLetters := range subscription.Topics {
 		s.topics[b.qualify(topic)], s.deadLetterTopics[topic] = topic, cmp.Or(deadLetters, deadLetterPrefix+subscription.Group)
 	}

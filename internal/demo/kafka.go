@@ -11,6 +11,7 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kfake"
 
+	"github.com/lastcall/lastcall/consumer"
 	"github.com/lastcall/lastcall/consumer/kafka"
 	"github.com/lastcall/lastcall/internal/drill"
 	"github.com/lastcall/lastcall/internal/wait"
@@ -20,7 +21,7 @@ import (
 const emptyTimeout = 20 * time.Second
 
 type kafkaBroker struct {
-	*kafka.Publisher
+	consumer.PublishCloser
 	name           string
 	addrs          []string
 	sessionTimeout time.Duration
@@ -77,7 +78,7 @@ func (b *kafkaBroker) connect(ctx context.Context, cluster kafka.Broker) (err er
 		config.Net = c.Net // with its TLS and SASL
 	}
 	// The publisher goes first: it heeds ctx, and its errors name what is wrong.
-	if b.Publisher, err = cluster.NewPublisher(ctx); err != nil {
+	if b.PublishCloser, err = cluster.NewPublisher(ctx); err != nil {
 		return err
 	}
 	config.Metadata.AllowAutoTopicCreation = false
@@ -114,7 +115,7 @@ func (b *kafkaBroker) create(ctx context.Context, group, topic string) error {
 }
 
 func (b *kafkaBroker) close() (err error) {
-	if b.Publisher != nil {
+	if b.PublishCloser != nil {
 		_ = b.Close() // an unconfirmed write to a doomed topic is no loss
 	}
 	if len(b.topics) > 0 && b.embedded == nil {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lastcall/lastcall/consumer"
 	"github.com/lastcall/lastcall/consumer/rocketmq"
 	"github.com/lastcall/lastcall/internal/drill"
 	"github.com/lastcall/lastcall/internal/remoting"
@@ -28,7 +29,7 @@ const (
 const heartbeatInterval = 30 * time.Second
 
 type rocketMQBroker struct {
-	*rocketmq.Publisher
+	consumer.PublishCloser
 	nameServers []string
 	// nameServer is the one that is asked and told.
 	nameServer string
@@ -45,7 +46,7 @@ func openRocketMQ(ctx context.Context, cluster rocketmq.Broker) (broker, error) 
 		return nil, err
 	}
 	b := &rocketMQBroker{
-		Publisher: publisher, nameServers: cluster.NameServers, nameServer: cluster.NameServers[0], lockLease: cmp.Or(cluster.LockLease, time.Minute),
+		PublishCloser: publisher, nameServers: cluster.NameServers, nameServer: cluster.NameServers[0], lockLease: cmp.Or(cluster.LockLease, time.Minute),
 		admin: remoting.Client{AccessKey: cluster.AccessKey, SecretKey: cluster.SecretKey},
 	}
 	if cluster.UnverifiedTLS {

@@ -1,4 +1,4 @@
-// Package wait has the pauses and back-offs that the other packages share.
+// Package wait has the pauses, back-offs and waits that the other packages share.
 package wait
 
 import (

@@ -81,7 +81,6 @@ func TestRegistrar(t *testing.T, h Harness) {
 
 // service is a running app that warms up until warm is closed.
 type service struct {
-	app             *lifecycle.App
 	stop            func() // as a signal would, after the preStop sleep
 	addr            string
 	port            int
@@ -97,14 +96,14 @@ func start(t *testing.T, h Harness) *service {
 	registrar := h.New(t, proxy(t, h.Addr, &s.frozen), s.port)
 	s.staleness = registrar.Staleness()
 	// The declared PreStop covers the routers, so only the registrar sets the withdraw delay.
-	s.app = lifecycle.New(lifecycle.Config{
+	app := lifecycle.New(lifecycle.Config{
 		Grace: s.staleness + patience, PreStop: 5 * time.Second, StartTimeout: s.staleness + patience,
 		Logger: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 	})
-	s.app.Register(registrar)
-	s.app.Add(lifecycle.HTTP(&http.Server{Addr: s.addr, ReadHeaderTimeout: patience}))
-	s.app.Flush("last", func(context.Context) error { s.flushed.Store(true); return nil })
-	s.app.Check(lifecycle.Check{Name: "warm-up", Run: func(ctx context.Context) error {
+	app.Register(registrar)
+	app.Add(lifecycle.HTTP(&http.Server{Addr: s.addr, ReadHeaderTimeout: patience}))
+	app.Flush("last", func(context.Context) error { s.flushed.Store(true); return nil })
+	app.Check(lifecycle.Check{Name: "warm-up", Run: func(ctx context.Context) error {
 		defer free.Close()
 		select {
 		case <-s.warm:
@@ -116,7 +115,7 @@ func start(t *testing.T, h Harness) *service {
 	running, s.stop = context.WithCancel(t.Context())
 	go func() {
 		defer close(s.done)
-		s.err = s.app.Run(running)
+		s.err = app.Run(running)
 	}()
 	t.Cleanup(func() { <-s.done })
 	return s
