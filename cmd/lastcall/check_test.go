@@ -85,12 +85,12 @@ func TestCheckConfigurationFile(t *testing.T) {
 		status     int
 	}{
 		{configured, "    concurrency: 256\n    ordering: key\n    timeout: 20s\n", 0},
-		{"--json --config " + configured, `"addrs": "${KAFKA_ADDRS}"`, 0},
+		{"--json --config " + configured, `"addrs":"${KAFKA_ADDRS}"`, 0},
 		{reference + " " + configured, "billing: ok", 0},
 		{configured + " -", "fault (grace)", 1},
 		{"--grace 40s " + configured + " -", "faults 0", 0},
 		{mistaken + " " + reference, "mistakes.yaml:8: topics.orders.timeout: needs a unit", 1},
-		{"--json " + mistaken, `"field": "topics.orders.timeout"`, 1},
+		{"--json " + mistaken, `"field":"topics.orders.timeout"`, 1},
 		{mistaken + " " + configured, "one at a time", 2},
 		{"--config missing.yaml", "missing.yaml", 2},
 		{"", "name a configuration file", 2},
