@@ -82,7 +82,7 @@ type Retry struct {
 	// MaxBackoff is where the doubling ends. Default: 1 minute, or Backoff if that is more.
 	MaxBackoff time.Duration
 	// Durable makes a nacked message wait in a retry topic, where it holds no memory
-	// and no offset. It needs [OrderNone]. RocketMQ retries all unordered messages in that way.
+	// and no offset. It needs [OrderNone]. A RocketMQ group that is not a broadcast does so without it.
 	Durable bool
 }
 

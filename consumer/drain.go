@@ -78,7 +78,7 @@ func (c *Consumer) drain(claims []*Claim, b lifecycle.Budget) (lifecycle.Summary
 	phase("drain", func() {
 		await(b.Work, func(c *Claim) <-chan struct{} { return c.idle })
 		each(func(c *Claim) {
-			c.endWork(ErrDrainDeadline)
+			c.endWork(lifecycle.ErrDrainDeadline)
 			c.dropUnstarted()
 			c.signalProgress()
 		})
@@ -88,7 +88,7 @@ func (c *Consumer) drain(claims []*Claim, b lifecycle.Budget) (lifecycle.Summary
 		await(b.Settle, func(c *Claim) <-chan struct{} { return c.settled })
 		each(func(c *Claim) {
 			c.resend = c.resend || c.doubted && c.state < sealed
-			c.seal(ErrDrainDeadline)
+			c.seal(lifecycle.ErrDrainDeadline)
 			c.account(&s)
 		})
 	})

@@ -12,6 +12,7 @@ import (
 
 	"github.com/lastcall/lastcall/ack"
 	"github.com/lastcall/lastcall/consumer"
+	"github.com/lastcall/lastcall/lifecycle"
 )
 
 func TestStopWaitsOnlyForRunningHandlers(t *testing.T) {
@@ -70,7 +71,7 @@ func TestDrainDeadlineSpendsNoAttemptAndNeverDeadLetters(t *testing.T) {
 		w.send("a")
 		m := w.start(consumer.Topic{Timeout: time.Hour, Retry: consumer.Retry{Attempts: 1}, Handler: func(ctx context.Context, _ *consumer.Message) error {
 			err := pause(ctx, time.Minute)
-			if !errors.Is(err, consumer.ErrDrainDeadline) {
+			if !errors.Is(err, lifecycle.ErrDrainDeadline) {
 				w.Errorf("cause %v", err)
 			}
 			return ack.DeadLetter(err)
@@ -245,7 +246,7 @@ func TestHandlerThatOutlastsARevokeCannotMoveThePosition(t *testing.T) {
 			topic := consumer.Topic{Timeout: time.Hour, Handler: func(ctx context.Context, m *consumer.Message) error {
 				if m.Offset == 10 && !held.Swap(true) {
 					<-late
-					if cause := context.Cause(ctx); !errors.Is(cause, consumer.ErrDrainDeadline) {
+					if cause := context.Cause(ctx); !errors.Is(cause, lifecycle.ErrDrainDeadline) {
 						w.Errorf("cause %v", cause)
 					}
 					return ack.DeadLetter(errors.New("too late to count"))

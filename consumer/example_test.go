@@ -11,6 +11,7 @@ import (
 	"github.com/lastcall/lastcall/ack"
 	"github.com/lastcall/lastcall/consumer"
 	"github.com/lastcall/lastcall/consumer/consumertest"
+	"github.com/lastcall/lastcall/lifecycle"
 )
 
 // consumeAll runs a topic's handler on some values, and returns the broker once all are settled.
@@ -124,4 +125,24 @@ func ExampleRetry() {
 	// attempt 2
 	// attempt 3
 	// dead letter after 3 attempts
+}
+
+// A long handler gives its message back when a drain begins, and spends no attempt on that.
+func ExampleHandler_long() {
+	export := func(ctx context.Context, m *consumer.Message) error {
+		for page := range 3 { // in production, from the place that it has saved
+			select {
+			case <-lifecycle.Draining(ctx):
+				return ack.Postpone(time.Millisecond, errors.New("the next owner goes on"))
+			default:
+				fmt.Printf("%s, page %d\n", m.Value, page+1)
+			}
+		}
+		return nil
+	}
+	consumeAll(consumer.Topic{Name: "exports", Handler: export}, "march")
+	// Output:
+	// march, page 1
+	// march, page 2
+	// march, page 3
 }

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 	"unicode/utf8"
@@ -165,5 +166,36 @@ func TestOversizedDeadLetterGoesToItsFallback(t *testing.T) {
 			w.Errorf("settled after %d calls", calls)
 		}
 		w.expectLog("too large")
+	})
+}
+
+// countingBroker counts the tries to write a dead letter.
+type countingBroker struct {
+	consumer.Broker
+	consumer.Session
+	tries atomic.Int64
+}
+
+func (b *countingBroker) Connect(ctx context.Context, s consumer.Subscription) (_ consumer.Session, err error) {
+	b.Session, err = b.Broker.Connect(ctx, s)
+	return b, err
+}
+
+func (b *countingBroker) DeadLetter(ctx context.Context, m consumer.Message) error {
+	b.tries.Add(1)
+	return b.Session.DeadLetter(ctx, m)
+}
+
+func TestRefusedDeadLetterBacksOff(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		broker := &countingBroker{Broker: w.Broker}
+		w.via = broker
+		w.RefuseWrites("orders.dlq", errors.New("not allowed"))
+		w.send("bad")
+		w.start(consumer.Topic{Handler: func(context.Context, *consumer.Message) error { return ack.DeadLetter(errors.New("bad")) }})
+		time.Sleep(10 * time.Minute)
+		if tries := broker.tries.Load(); tries < 20 || tries > 1000 {
+			w.Errorf("%d tries in 10 minutes", tries)
+		}
 	})
 }

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"slices"
 	"time"
-
-	"github.com/lastcall/lastcall/lifecycle"
 )
 
 // Message is one record of a topic.
@@ -94,12 +92,10 @@ type Handler func(ctx context.Context, m *Message) error
 // Middleware wraps a handler. It runs once for each attempt, inside the timeout.
 type Middleware func(next Handler) Handler
 
-// The causes with which a handler's context is cancelled.
+// The causes with which a handler's context is cancelled, beside [lifecycle.ErrDrainDeadline], which spends no attempt.
 var (
 	// ErrTimeout means that the attempt outlasted [Topic.Timeout]. It spends the attempt.
 	ErrTimeout = errors.New("consumer: attempt timed out")
-	// ErrDrainDeadline means that a stop or a revoke could wait no longer. It spends no attempt.
-	ErrDrainDeadline = lifecycle.ErrDrainDeadline
 	// ErrPartitionLost means that another member may own the partition by now.
 	// It spends no attempt, and the handler's result is discarded.
 	ErrPartitionLost = errors.New("consumer: partition lost")

@@ -6,6 +6,7 @@ import (
 	"log"
 
 	"github.com/jmoiron/sqlx"
+	"golang.org/x/sync/errgroup"
 	_ "modernc.org/sqlite"
 
 	"github.com/lastcall/lastcall/consumer"
@@ -44,6 +45,24 @@ func ExampleStore_Once() {
 	// applying {"event_id":"a"}
 	// <nil>
 	// <nil>
+}
+
+func ExampleStore_OnceGrouped() {
+	db, store, closeAll := openStore()
+	defer closeAll()
+	// Messages share a transaction only while they run at once, so give the topic a high concurrency.
+	topic := consumer.Topic{Name: "payments", Concurrency: 512}
+	topic.Handler = store.OnceGrouped(idempotency.EventIDField("event_id"), func(ctx context.Context, tx *sqlx.Tx, m *consumer.Message) error {
+		_, err := tx.ExecContext(ctx, "INSERT INTO payments VALUES (?)", m.Value)
+		return err
+	})
+	var running errgroup.Group
+	for _, id := range []string{"a", "b", "a"} {
+		running.Go(func() error { return topic.Handler(context.Background(), payment(id)) })
+	}
+	var rows int
+	fmt.Println(running.Wait(), db.Get(&rows, "SELECT count(*) FROM payments"), rows)
+	// Output: <nil> <nil> 2
 }
 
 func ExampleStore_OnceBatch() {

@@ -20,7 +20,7 @@ type Config struct {
 	PreStop time.Duration
 	// Withdraw is how long servers go on serving after readiness has failed, so
 	// that routers can forget the instance. Default: 5 s, less a declared PreStop
-	// if a signal began the stop, or the longest [Registrar.Staleness] if that is more.
+	// if a signal or the end of Run's context began the stop, or the longest [Registrar.Staleness] if that is more.
 	// It is zero without a [Server] or a [Registrar], and with [NoWithdraw].
 	Withdraw time.Duration
 	// Drain is how long the slowest handler, job or request takes. It limits

@@ -10,7 +10,7 @@ import (
 	"github.com/lastcall/lastcall/internal/wait"
 )
 
-// ErrDrainDeadline is the cause with which a stop that can wait no longer cancels a handler, job, request or task.
+// ErrDrainDeadline is the cause with which a stop or a revoke that can wait no longer cancels a handler, job, request or task.
 var ErrDrainDeadline = errors.New("the drain deadline was reached")
 
 // Draining returns a channel that is closed once the server, executor or partition

@@ -36,7 +36,7 @@ type Summary struct {
 	Finished int
 	// HandedOver counts the work that was waiting, and is left to the next owner.
 	HandedOver int
-	// Interrupted lists the work that was cancelled and will run again.
+	// Interrupted lists the work that was cancelled. Messages run again, and so do jobs unless they are AtMostOnce.
 	Interrupted []Work
 	// Abandoned lists the work that ignored its cancellation and may still be running.
 	Abandoned []Work

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/internal/mistake"
-	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/lock"
 )
 
@@ -26,7 +25,7 @@ type Job struct {
 	Run  Func
 	// Timeout cancels an attempt's context. Default: 1 hour.
 	Timeout time.Duration
-	// Attempts is how many failures end a tick, the first included. The wait between them doubles
+	// Attempts is the most tries that a failing tick gets; takeovers do not count. The wait between them doubles
 	// from 1 s to 1 minute. Default: 1; the failure is recorded and the next tick runs as usual.
 	Attempts int
 	// Missed says what becomes of ticks that fell while no replica was up, or
@@ -58,13 +57,9 @@ const (
 // signal does not cancel it.
 type Func func(ctx context.Context, run Run) error
 
-// The causes with which a job's context is cancelled, beside [lock.ErrLost].
-var (
-	// ErrTimeout means that the attempt outlasted [Job.Timeout]. An error then counts as a failure.
-	ErrTimeout = errors.New("scheduler: attempt timed out")
-	// ErrDrainDeadline means that a stop could wait no longer. After an error, the run is taken over.
-	ErrDrainDeadline = lifecycle.ErrDrainDeadline
-)
+// ErrTimeout is the cause with which a job's context is cancelled once the attempt outlasts [Job.Timeout].
+// An error then counts as a failure. After the other causes, lifecycle.ErrDrainDeadline and [lock.ErrLost], the run is taken over.
+var ErrTimeout = errors.New("scheduler: attempt timed out")
 
 // Run is one attempt at a tick.
 type Run struct {

@@ -171,9 +171,9 @@ func (s *Scheduler) read(ctx context.Context, jobs ...*job) ([]record, error) {
 func (s *Scheduler) Stop(b lifecycle.Budget) (lifecycle.Summary, error) {
 	began := time.Now()
 	s.endClaiming(nil)
-	defer s.endWorking(ErrDrainDeadline)
+	defer s.endWorking(lifecycle.ErrDrainDeadline)
 	defer s.endRecording(nil)
-	defer context.AfterFunc(b.Work, func() { s.endWorking(ErrDrainDeadline) })()
+	defer context.AfterFunc(b.Work, func() { s.endWorking(lifecycle.ErrDrainDeadline) })()
 	defer context.AfterFunc(b.Commit, func() { s.endRecording(nil) })()
 	done := make(chan struct{})
 	go func() {

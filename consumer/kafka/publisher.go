@@ -26,9 +26,8 @@ type publisher struct {
 	routes  *routes
 	discard bool // in a drill
 
+	calls *wait.Writes
 	ctx   context.Context // ends at Close
-	end   context.CancelCauseFunc
-	calls wait.Writes
 	tasks sync.WaitGroup
 
 	mu      sync.Mutex
@@ -70,7 +69,8 @@ func (b Broker) NewPublisher(ctx context.Context) (consumer.PublishCloser, error
 func newPublisher(config *sarama.Config, addrs []string) *publisher {
 	c := newCluster(config, addrs, "")
 	p := &publisher{config: config, cluster: c, routes: newRoutes(c), queues: map[partitionID]*queue{}, outlets: map[string]*outlet{}}
-	p.ctx, p.end = context.WithCancelCause(context.Background())
+	p.calls = wait.NewWrites()
+	p.ctx = p.calls.Alive()
 	return p
 }
 
@@ -83,7 +83,7 @@ func (p *publisher) register(ctx context.Context) error {
 }
 
 func (p *publisher) Publish(ctx context.Context, messages ...consumer.Message) error {
-	if err := p.publish(ctx, messages); err != nil {
+	if err := p.calls.Do(ctx, func(ctx context.Context) error { return p.publish(ctx, messages) }); err != nil {
 		return fmt.Errorf("kafka: %w", err)
 	}
 	return nil
@@ -99,16 +99,10 @@ func (p *publisher) publish(ctx context.Context, messages []consumer.Message) er
 			return err
 		}
 	}
-	if err := p.calls.Begin(); err != nil {
-		return err
-	}
 	defer p.finish(d)
 	if len(entries) == 0 || p.discard {
 		return nil
 	}
-	ctx, release := wait.Either(ctx, p.ctx)
-	defer release()
-
 	targets, err := p.place(ctx, entries)
 	if err != nil {
 		return err
@@ -128,7 +122,6 @@ func (p *publisher) finish(d *delivery) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	d.over = true
-	p.calls.End()
 }
 
 // place chooses the partition of each entry.
@@ -204,8 +197,7 @@ func publishError(topic string, err error) error {
 }
 
 func (p *publisher) Close() error {
-	err := p.calls.Close(p.interrupt)
-	p.interrupt()
+	err := p.calls.Close()
 	p.tasks.Wait()
 	p.cluster.link.close()
 	if err != nil {
@@ -214,10 +206,8 @@ func (p *publisher) Close() error {
 	return nil
 }
 
-func (p *publisher) interrupt() { p.end(wait.ErrClosed) }
-
 // abort fails the calls under way, and returns once nothing of the publisher is left.
 func (p *publisher) abort() {
-	p.interrupt()
+	p.calls.Interrupt()
 	_ = p.Close() // the calls report their own failure
 }

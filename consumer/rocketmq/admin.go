@@ -31,7 +31,7 @@ func (b Broker) Admin(ctx context.Context) (operator.Admin, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &admin{publisher: &publisher{broker: b, cluster: c}, stages: map[operator.Target][]remoting.Queue{}}, nil
+	return &admin{publisher: newPublisher(b, c), stages: map[operator.Target][]remoting.Queue{}}, nil
 }
 
 func (a *admin) Close() { a.cluster.Close() }

@@ -20,7 +20,7 @@ import (
 type publisher struct {
 	broker  Broker
 	cluster *cluster
-	calls   wait.Writes
+	calls   *wait.Writes
 	keyless atomic.Uint32
 	discard bool // in a drill
 }
@@ -37,21 +37,30 @@ const (
 // A message's key becomes its sharding key and its KEYS, and chooses its queue.
 func (b Broker) NewPublisher(ctx context.Context) (consumer.PublishCloser, error) {
 	if drill.Current() != nil {
-		return &publisher{cluster: newCluster(Broker{}), discard: true}, nil
+		p := newPublisher(b, newCluster(Broker{}))
+		p.discard = true
+		return p, nil
 	}
 	c, err := b.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return &publisher{broker: b, cluster: c}, nil
+	return newPublisher(b, c), nil
 }
 
-// Publish sends each key's messages one after another, and different keys side by side.
+func newPublisher(b Broker, c *cluster) *publisher {
+	return &publisher{broker: b, cluster: c, calls: wait.NewWrites()}
+}
+
 func (p *publisher) Publish(ctx context.Context, messages ...consumer.Message) error {
-	if err := p.calls.Begin(); err != nil {
+	if err := p.calls.Do(ctx, func(ctx context.Context) error { return p.publish(ctx, messages) }); err != nil {
 		return fmt.Errorf("rocketmq: %w", err)
 	}
-	defer p.calls.End()
+	return nil
+}
+
+// publish sends each key's messages one after another, and different keys side by side.
+func (p *publisher) publish(ctx context.Context, messages []consumer.Message) error {
 	type lane struct {
 		topic, key string
 		keyless    int
@@ -79,7 +88,7 @@ func (p *publisher) Publish(ctx context.Context, messages ...consumer.Message) e
 				}
 				if err := p.send(ctx, *m); err != nil {
 					failed.Store(true)
-					return fmt.Errorf("rocketmq: publishing to topic %q: %w", m.Topic, err)
+					return fmt.Errorf("publishing to topic %q: %w", m.Topic, err)
 				}
 			}
 			return nil
@@ -125,7 +134,7 @@ func (p *publisher) send(ctx context.Context, m consumer.Message) error {
 
 func (p *publisher) Close() error {
 	defer p.cluster.Close()
-	if err := p.calls.Close(p.cluster.Close); err != nil {
+	if err := p.calls.Close(); err != nil {
 		return fmt.Errorf("rocketmq: %w", err)
 	}
 	return nil

@@ -60,7 +60,7 @@ func (b Broker) Connect(ctx context.Context, subscription consumer.Subscription)
 		logger: subscription.Logger, cluster: newCluster(b), fatal: make(chan error, 1),
 		shares: map[string]map[remoting.Queue]bool{}, queues: map[remoting.Queue]*queue{}, holds: map[*consumer.Claim]*hold{},
 	}
-	s.publisher = &publisher{broker: b, cluster: s.cluster}
+	s.publisher = newPublisher(b, s.cluster)
 	for topic, deadLetters := range subscription.Topics {
 		s.topics[b.qualify(topic)], s.deadLetterTopics[topic] = topic, cmp.Or(deadLetters, deadLetterPrefix+subscription.Group)
 	}

@@ -102,19 +102,17 @@ func (v *verdict) judgeEventIDs() {
 	report(v, "one effect: outgoing events lack one id of their own, to dedupe on", wrong)
 }
 
-// harmed reports whether a fault other than a graceful stop may have kept the worker from committing what it did at that time.
-func (v *verdict) harmed(worker string, at time.Time) bool {
+// harmedBy reports whether the fault may have kept the worker from committing that success. A graceful stop harms nobody.
+func (s success) harmedBy(f *fault) bool {
 	const commitLag = 3 * time.Second // commits go out each second, unless a rebalance holds them up
-	return slices.ContainsFunc(v.faults, func(f *fault) bool {
-		return (f.victim == worker || f.victim == everyone) && at.After(f.began.Add(-commitLag)) && at.Before(f.ended.Add(f.stall.effects+time.Second))
-	})
+	return (f.victim == s.Worker || f.victim == everyone) && s.At.After(f.began.Add(-commitLag)) && s.At.Before(f.ended.Add(f.stall.effects+time.Second))
 }
 
 func (v *verdict) judgeRepeats() {
 	troubledFrom := map[string]time.Time{} // for workers whose stop was unclean
 	for _, w := range v.workers {
 		if w.exit.Report != nil && w.exit.Err != nil {
-			troubledFrom[w.Name] = w.signalled.Add(-lease)
+			troubledFrom[w.Name] = w.exit.Report.Began.Add(-lease)
 		}
 	}
 	var unexplained []string
@@ -122,7 +120,7 @@ func (v *verdict) judgeRepeats() {
 	for _, s := range v.successes {
 		if earlier, repeat := last[s.Place]; repeat {
 			from, unclean := troubledFrom[earlier.Worker]
-			if v.repeats++; (!unclean || earlier.At.Before(from)) && !v.harmed(earlier.Worker, earlier.At) {
+			if v.repeats++; (!unclean || earlier.At.Before(from)) && !slices.ContainsFunc(v.faults, earlier.harmedBy) {
 				unexplained = append(unexplained, fmt.Sprintf("%s by %s at %s and %s at %s;", s.Place, earlier.Worker, earlier.At.Format(time.StampMilli), s.Worker, s.At.Format(time.StampMilli)))
 			}
 		}
@@ -131,12 +129,14 @@ func (v *verdict) judgeRepeats() {
 	report(v, "no repeats: messages ran again although no fault touched the worker, and it reported no trouble", unexplained)
 }
 
-// judgeOverlaps excuses a worker that was frozen or cut off, and so lost its partition during a handler.
+// judgeOverlaps excuses only two workers, of which one may have lost the partition during its handler.
 func (v *verdict) judgeOverlaps() {
 	var overlaps []string
 	last := map[string]success{}
 	for _, s := range v.successes {
-		if earlier, ok := last[s.Key]; ok && s.Began.Before(earlier.At) && !v.harmed(s.Worker, s.At) && !v.harmed(earlier.Worker, earlier.At) {
+		earlier := last[s.Key]
+		ousted := func(f *fault) bool { return f.ousts && (s.harmedBy(f) || earlier.harmedBy(f)) }
+		if s.Began.Before(earlier.At) && (s.Worker == earlier.Worker || !slices.ContainsFunc(v.faults, ousted)) {
 			overlaps = append(overlaps, fmt.Sprint(earlier.handling, " and ", s.handling, " at ", s.Began.Format(time.StampMilli), ";"))
 		}
 		last[s.Key] = s
@@ -234,7 +234,8 @@ func (v *verdict) judgeEndurance() {
 		}
 	}
 	report(v, "stalls outlived their fault by more than the lease", stalls)
-	if early, late := v.growth(); early.Heap == 0 || late.Heap > early.Heap*3/2 || late.Goroutines > early.Goroutines*3/2 {
+	const warmUp = 2 << 20 // the first dead letter that Kafka refuses for its size sets up a zstd encoder
+	if early, late := v.growth(); early.Heap == 0 || late.Heap > early.Heap*11/10+warmUp || late.Goroutines > early.Goroutines*3/2 {
 		v.broken = append(v.broken, fmt.Sprintf("%s grew from %+v to %+v", veteran, early, late))
 	}
 }

@@ -14,10 +14,12 @@ type fault struct {
 	victim       string
 	began, ended time.Time
 	stall        stall
+	// ousts is set if it can cost a running worker its partitions.
+	ousts bool
 }
 
-// stall runs from a fault's end until all that was sent by then has taken effect, until all
-// that was enqueued by then has left the outbox, and until the job has begun another run.
+// stall has the times from a fault's end until all that was sent by then has taken effect, and until the job has begun
+// another run. The outbox's is the longer of its waits for what it held at the fault's end, and for those effects' events.
 type stall struct{ effects, outbox, job time.Duration }
 
 func (s stall) String() string {
@@ -44,20 +46,20 @@ func (r *rig) inject(kind faultKind) {
 
 // recover waits out the fault's stalls, and notes them.
 func (r *rig) recover(f *fault) bool {
-	applied := r.appliedSoFar()
+	applied, enqueuedBy := r.appliedSoFar(), []time.Time{f.ended}
 	return r.await(func() bool {
-		s, now := &f.stall, time.Since(f.ended)
+		s := &f.stall
 		if s.effects == 0 && applied() {
-			s.effects = now
+			s.effects, enqueuedBy = time.Since(f.ended), append(enqueuedBy, time.Now())
 		}
-		if s.outbox == 0 && r.count("SELECT count(*) FROM lastcall_outbox WHERE created_at < $1", f.ended.UnixMicro()) == 0 {
-			s.outbox = now
+		if len(enqueuedBy) > 0 && r.count("SELECT count(*) FROM lastcall_outbox WHERE created_at < $1", enqueuedBy[0].UnixMicro()) == 0 {
+			s.outbox, enqueuedBy = max(s.outbox, time.Since(enqueuedBy[0])), enqueuedBy[1:]
 		}
 		var began time.Time
 		if s.job == 0 && r.db.Get(&began, "SELECT min(began) FROM ticks WHERE began > $1", f.ended) == nil {
 			s.job = began.Sub(f.ended)
 		}
-		return min(s.effects, s.outbox, s.job) > 0
+		return s.effects > 0 && s.job > 0 && len(enqueuedBy) == 0
 	})
 }
 
@@ -71,7 +73,7 @@ func (r *rig) faultKinds() []faultKind {
 		return func(f *fault) {
 			w := r.workers[r.random.IntN(len(r.workers))]
 			link := map[bool]*link{false: w.toBroker, true: w.toDatabase}[toDatabase]
-			f.victim = w.Name
+			f.victim, f.ousts = w.Name, !toDatabase
 			r.withDeploy(r.between(time.Second, lease+2*time.Second), func(wait func()) { link.spoil(toxic, attributes, wait) })
 		}
 	}
@@ -102,7 +104,7 @@ func (r *rig) faultKinds() []faultKind {
 		{"silent database", network(true, "timeout", silent)},
 		{"slow database", network(true, "latency", slow)},
 		{"broker restart", func(f *fault) {
-			f.victim = everyone
+			f.victim, f.ousts = everyone, true
 			must(r.t, r.cluster.restart(r.t.Context(), r.random.IntN(6)))
 		}},
 		{"database restart", func(f *fault) {
@@ -121,7 +123,7 @@ func (r *rig) faultKinds() []faultKind {
 	}
 	if r.cluster.moveLeaders != nil {
 		kinds = append(kinds, faultKind{"leader and coordinator move", func(f *fault) {
-			f.victim = everyone
+			f.victim, f.ousts = everyone, true
 			must(r.t, r.cluster.moveLeaders(r.t.Context(), r.In))
 		}})
 	}
@@ -160,7 +162,7 @@ func (r *rig) kill(f *fault, w *replica) {
 
 func (r *rig) freeze(f *fault) {
 	w := r.workers[r.random.IntN(len(r.workers))]
-	f.victim = w.Name
+	f.victim, f.ousts = w.Name, true
 	must(r.t, w.Signal(fleet.Stop))
 	time.Sleep(lease + r.between(500*time.Millisecond, 2*time.Second))
 	must(r.t, w.Signal(fleet.Cont))

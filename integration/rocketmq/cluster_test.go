@@ -1,6 +1,9 @@
 package rocketmq_test
 
 import (
+	"context"
+	"errors"
+	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -98,5 +101,23 @@ func TestPublisherFinishesItsWritesBeforeItCloses(t *testing.T) {
 	f.must(<-published)
 	if err := publisher.Publish(t.Context(), text(topic, "late")); err == nil || !strings.Contains(err.Error(), "the publisher is closed") {
 		t.Errorf("after Close got %v", err)
+	}
+}
+
+func TestPublisherClosesWhileItsBrokerRefusesConnections(t *testing.T) {
+	f := newFixture(t, cluster)
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	f.must(err)
+	topic, broker := f.topic(1), &proxy{addr: l.Addr().String(), target: cluster.Brokers[0]}
+	f.broker.NameServers = []string{f.newProxy(cluster.Addr, broker).addr}
+	publisher, err := f.broker.NewPublisher(t.Context())
+	f.must(err)
+	published := make(chan error, 1)
+	go func() { published <- publisher.Publish(t.Context(), text(topic, "unconfirmed")) }()
+	first, err := l.Accept()
+	f.must(err)
+	f.must(errors.Join(l.Close(), first.Close()))
+	if closeErr, err := publisher.Close(), <-published; closeErr == nil || !errors.Is(err, context.Canceled) {
+		t.Errorf("Close returned %v, and Publish was not interrupted: %v", closeErr, err)
 	}
 }

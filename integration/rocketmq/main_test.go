@@ -9,9 +9,9 @@ import (
 	"github.com/lastcall/lastcall/integration/servers"
 )
 
-// The tests share two clusters: cluster has one open broker, and guarded has two
-// with ACL. Both keep the 60 s lock lease, so a queue that is left locked fails its test.
-var cluster, guarded *servers.RocketMQ
+// The tests share three clusters: cluster has one open broker, guarded has two with ACL, and
+// forgetful retains nothing. All keep the 60 s lock lease, so a queue that is left locked fails its test.
+var cluster, guarded, forgetful *servers.RocketMQ
 
 func TestMain(m *testing.M) {
 	if os.Getenv(tlsChildEnv) != "" {
@@ -21,6 +21,7 @@ func TestMain(m *testing.M) {
 	servers.Main(m, 8,
 		servers.Into(&cluster, servers.RocketMQConfig{}.Start),
 		servers.Into(&guarded, servers.RocketMQConfig{Brokers: 2, ACL: true}.Start),
+		servers.Into(&forgetful, servers.RocketMQConfig{NoRetention: true}.Start),
 	)
 }
 

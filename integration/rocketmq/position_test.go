@@ -1,6 +1,11 @@
 package rocketmq_test
 
 import (
+	"bytes"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/lastcall/lastcall/consumer"
@@ -40,7 +45,6 @@ func TestStartAtNewestAppliesOnlyToTheFirstStart(t *testing.T) {
 	f.expect(&seen, numbers(0, 4)...)
 }
 
-// The broker answers a pull below the oldest retained message as it does one after a reset.
 func TestPositionThatTheBrokerMovesIsFollowed(t *testing.T) {
 	t.Parallel()
 	for name, broadcast := range map[string]bool{"clustering": false, "broadcast": true} {
@@ -60,5 +64,33 @@ func TestPositionThatTheBrokerMovesIsFollowed(t *testing.T) {
 			f.publish(text(topic, "4")) // ends the long poll
 			f.expect(&seen, "0", "1", "2", "3", "3", "4")
 		})
+	}
+}
+
+// A broker deletes only whole files, and first looks for them a minute after its start.
+func TestMessagesThatRetentionDeletedAreSkippedAndReported(t *testing.T) {
+	f := newFixture(t, forgetful)
+	topic := consumer.Topic{Name: f.topic(1)}
+	var before, after journal
+	f.publish(text(topic.Name, "read"))
+	topic.Handler = before.handle
+	first := f.start(topic)
+	f.await(&before, 1)
+	first.stop()
+
+	const filler = 65 // MiB, which is more than one file holds
+	f.publish(slices.Repeat([]consumer.Message{{Topic: topic.Name, Value: make([]byte, 1<<20)}}, filler)...)
+	oldest, err := forgetful.AwaitDeletion(t.Context(), topic.Name)
+	f.must(err)
+
+	var log bytes.Buffer // the handler locks it, and it is read after the stop
+	topic.Handler = after.handle
+	c, err := consumer.New(f.broker, consumer.Config{Group: f.group, Topics: []consumer.Topic{topic}, Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	f.must(err)
+	stop := f.run(c.Run)
+	f.eventually("the commit", func() bool { return f.committed(topic.Name) == 1+filler })
+	stop()
+	if got := after.all(); got[0].Offset < oldest || int64(len(got)) != 1+filler-oldest || !strings.Contains(log.String(), fmt.Sprint("from=1 to=", oldest)) {
+		t.Errorf("the oldest is %d; got %d messages, and the log:\n%s", oldest, len(got), log.String())
 	}
 }

@@ -70,3 +70,45 @@ func TestStoppingOneConsumerLeavesTheRestOfTheProcessWorking(t *testing.T) {
 	f.must(publisher.Publish(t.Context(), text(receipts, "alone")))
 	f.expect(forwarded, "order", "before", "after", "last", "alone")
 }
+
+func TestStopWithASilentBrokerEndsAndNamesWhatItLeft(t *testing.T) {
+	f := newFixture(t, cluster)
+	topic, broker := f.topic(1), f.newProxy(cluster.Brokers[0], nil)
+	f.publish(text(topic, "finishes"), text(topic, "stuck"))
+	f.broker.NameServers = []string{f.newProxy(cluster.Addr, broker).addr}
+	var started journal
+	c := f.consumer(consumer.Topic{Name: topic, Handler: started.then(func(ctx context.Context, m *consumer.Message) error {
+		if <-lifecycle.Draining(ctx); string(m.Value) == "stuck" {
+			<-t.Context().Done()
+		}
+		return nil
+	})})
+	f.must(c.Start(t.Context(), func(err error) { t.Error(err) }))
+	f.await(&started, 2)
+
+	broker.frozen.Store(true)
+	budget, release := lifecycle.NewBudget(3 * time.Second)
+	defer release()
+	summary, err := c.Stop(budget)
+	if len(summary.Abandoned) != 1 || summary.Abandoned[0].Offset != 1 || len(summary.Uncommitted) != 1 || summary.Committed || err == nil {
+		t.Errorf("got %+v, %v", summary, err)
+	}
+	if n := f.committed(topic); n > 1 {
+		t.Errorf("committed %d, past the stuck message", n)
+	}
+}
+
+func TestAttemptsCountedInPlaceStartAgainAtAHandover(t *testing.T) {
+	f := newFixture(t, cluster)
+	var first, second journal
+	topic := consumer.Topic{Name: f.topic(1), Retry: consumer.Retry{Attempts: 1000, Backoff: 10 * time.Millisecond}, Handler: first.then(alwaysFail)}
+	f.publish(consumer.Message{Topic: topic.Name, Key: []byte("k"), Value: []byte("failing")})
+	old := f.start(topic)
+	f.await(&first, 2)
+	old.stop()
+	topic.Handler = second.handle
+	f.start(topic)
+	if before, after := first.all()[1].Attempt, f.await(&second, 1)[0].Attempt; before != 2 || after != 1 {
+		t.Errorf("attempt %d was followed by %d", before, after)
+	}
+}

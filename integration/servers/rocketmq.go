@@ -2,6 +2,7 @@ package servers
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"sync"
@@ -20,6 +21,8 @@ type RocketMQConfig struct {
 	ACL bool
 	// LockLease is how long a queue's lock lasts. Default: the broker's 60 s.
 	LockLease time.Duration
+	// NoRetention deletes each 64 MiB file of messages once it is full, from a minute after the start.
+	NoRetention bool
 }
 
 // RocketMQ is a name server and its brokers, in one container. Every delay level is 1 s.
@@ -72,6 +75,11 @@ authorizationEnabled=true
 authorizationMetadataProvider=org.apache.rocketmq.auth.authorization.provider.LocalAuthorizationMetadataProvider
 `
 
+const rocketMQNoRetentionConfig = `fileReservedTime=0
+cleanResourceInterval=500
+deleteWhen=00;01;02;03;04;05;06;07;08;09;10;11;12;13;14;15;16;17;18;19;20;21;22;23
+`
+
 // Start starts a cluster.
 func (config RocketMQConfig) Start(ctx context.Context) (*RocketMQ, error) {
 	ports, err := freePorts(1 + max(config.Brokers, 1))
@@ -79,10 +87,13 @@ func (config RocketMQConfig) Start(ctx context.Context) (*RocketMQ, error) {
 		return nil, err
 	}
 	r := &RocketMQ{Addr: addr(ports[0])}
-	var acl, flags string
+	var settings, flags string
 	if config.ACL {
 		r.AccessKey, r.SecretKey = user, "lastcall-secret"
-		acl = fmt.Sprintf(rocketMQACLConfig, r.AccessKey, r.SecretKey)
+		settings = fmt.Sprintf(rocketMQACLConfig, r.AccessKey, r.SecretKey)
+	}
+	if config.NoRetention {
+		settings += rocketMQNoRetentionConfig
 	}
 	if config.LockLease > 0 {
 		flags = fmt.Sprint("-Drocketmq.broker.rebalance.lockMaxLiveTime=", config.LockLease.Milliseconds())
@@ -90,7 +101,7 @@ func (config RocketMQConfig) Start(ctx context.Context) (*RocketMQ, error) {
 	files := map[string]string{"/tmp/namesrv.conf": "listenPort=" + strconv.Itoa(ports[0])}
 	for i, port := range ports[1:] {
 		r.Brokers = append(r.Brokers, addr(port))
-		files[fmt.Sprintf("/tmp/broker-%d.conf", i)] = fmt.Sprintf(rocketMQBrokerConfig, i, r.Addr, port) + acl
+		files[fmt.Sprintf("/tmp/broker-%d.conf", i)] = fmt.Sprintf(rocketMQBrokerConfig, i, r.Addr, port) + settings
 	}
 	r.server, err = start(ctx, spec{
 		name: "RocketMQ", image: rocketMQImage, script: fmt.Sprintf(rocketMQScript, flags), files: files, ports: ports,
@@ -137,6 +148,21 @@ func (r *RocketMQ) SetWritable(topic string, queues int, writable bool) error {
 		}
 		return fmt.Errorf("the name server does not have the new route of %s", topic)
 	})
+}
+
+// AwaitDeletion returns the oldest offset of the topic's first queue, once that is no longer zero.
+func (r *RocketMQ) AwaitDeletion(ctx context.Context, topic string) (oldest int64, err error) {
+	client := r.client()
+	defer client.Close()
+	err = poll(ctx, func(ctx context.Context) error {
+		const minOffset = 31
+		reply, err := client.Call(ctx, r.Brokers[0], minOffset, map[string]string{"topic": topic, "queueId": "0"}, nil)
+		if oldest, _ = strconv.ParseInt(reply.Fields["offset"], 10, 64); oldest == 0 {
+			return errors.Join(errors.New("no message has been deleted"), err)
+		}
+		return nil
+	})
+	return oldest, err
 }
 
 // registered asks the name server whether it knows every broker.

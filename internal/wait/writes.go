@@ -1,6 +1,7 @@
 package wait
 
 import (
+	"context"
 	"errors"
 	"sync"
 	"time"
@@ -9,36 +10,53 @@ import (
 // closeTimeout bounds [Writes.Close] when the broker does not answer.
 const closeTimeout = 5 * time.Second
 
-// ErrClosed is the error for a write that comes after [Writes.Close].
-var ErrClosed = errors.New("the publisher is closed")
+var errClosed = errors.New("the publisher is closed")
 
-// Writes counts a publisher's calls that are under way.
+// Writes counts a publisher's calls that are under way, and ends them when it closes.
 type Writes struct {
+	alive context.Context
+	end   context.CancelCauseFunc
+
 	mu      sync.Mutex
 	closed  bool
 	running sync.WaitGroup
 }
 
-// Begin admits a write, which must then call [Writes.End].
-func (w *Writes) Begin() error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.closed {
-		return ErrClosed
-	}
-	w.running.Add(1)
-	return nil
+// NewWrites returns one that is open.
+func NewWrites() *Writes {
+	w := new(Writes)
+	w.alive, w.end = context.WithCancelCause(context.Background())
+	return w
 }
 
-// End follows a successful [Writes.Begin].
-func (w *Writes) End() { w.running.Done() }
+// Alive ends with [Writes.Interrupt], or at the end of [Writes.Close].
+func (w *Writes) Alive() context.Context { return w.alive }
 
-// Close admits no more, and waits for those under way. If they take too long it calls interrupt, which must end them.
-func (w *Writes) Close(interrupt func()) error {
+// Do calls write, unless Close has begun. Its context also ends with [Writes.Alive].
+func (w *Writes) Do(ctx context.Context, write func(context.Context) error) error {
+	w.mu.Lock()
+	if w.closed {
+		w.mu.Unlock()
+		return errClosed
+	}
+	w.running.Add(1)
+	w.mu.Unlock()
+	defer w.running.Done()
+	ctx, release := Either(ctx, w.alive)
+	defer release()
+	return write(ctx)
+}
+
+// Interrupt cancels the writes under way, and any that follow.
+func (w *Writes) Interrupt() { w.end(errClosed) }
+
+// Close admits no more writes and waits for those under way. It interrupts them if they take too long.
+func (w *Writes) Close() error {
 	w.mu.Lock()
 	w.closed = true
 	w.mu.Unlock()
-	timer := time.AfterFunc(closeTimeout, interrupt)
+	defer w.Interrupt()
+	timer := time.AfterFunc(closeTimeout, w.Interrupt)
 	if w.running.Wait(); !timer.Stop() {
 		return errors.New("closed the publisher with writes unconfirmed")
 	}

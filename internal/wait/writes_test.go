@@ -1,6 +1,7 @@
 package wait
 
 import (
+	"context"
 	"errors"
 	"testing"
 	"testing/synctest"
@@ -8,18 +9,20 @@ import (
 )
 
 func TestCloseWaitsForWritesAndInterruptsThoseThatHang(t *testing.T) {
-	for takes, wantWait := range map[time.Duration]time.Duration{time.Second: time.Second, time.Hour: closeTimeout} {
+	for takes, want := range map[time.Duration]error{time.Second: nil, time.Hour: errClosed} {
 		synctest.Test(t, func(t *testing.T) {
-			var w Writes
-			if err := w.Begin(); err != nil {
-				t.Fatal(err)
+			w, began, written := NewWrites(), time.Now(), make(chan error, 1)
+			write := func(ctx context.Context) error {
+				Sleep(ctx, takes)
+				return context.Cause(ctx)
 			}
-			began, ending := time.Now(), time.AfterFunc(takes, w.End)
-			err := w.Close(func() { ending.Reset(0) })
-			if waited := time.Since(began); waited != wantWait || (err != nil) != (takes > closeTimeout) {
-				t.Errorf("a write of %v: Close returned %v after %v", takes, err, waited)
+			go func() { written <- w.Do(t.Context(), write) }()
+			synctest.Wait()
+			err := w.Close()
+			if waited, got := time.Since(began), <-written; waited != min(takes, closeTimeout) || !errors.Is(got, want) || (err == nil) != (want == nil) {
+				t.Errorf("a write of %v got %v; Close returned %v after %v", takes, got, err, waited)
 			}
-			if err := w.Begin(); !errors.Is(err, ErrClosed) {
+			if err := w.Do(t.Context(), write); !errors.Is(err, errClosed) {
 				t.Errorf("a write after Close got %v", err)
 			}
 		})
