@@ -17,6 +17,22 @@ func (h *hold) markQueue() remoting.Queue {
 	return q
 }
 
+// makeOffsetTable stores an empty mark, for a queue that has no offset. A broker makes the table of a group's
+// offsets in a topic at its first commit. Of two such at once it confirms both and may keep only one, so one that does not matter goes first, alone.
+func (h *hold) makeOffsetTable(addr string) error {
+	h.firstCommit.Lock()
+	defer h.firstCommit.Unlock()
+	return h.storeMark(h.alive, addr, 0)
+}
+
+func (h *hold) storeMark(ctx context.Context, addr string, mark int64) error {
+	err := h.cluster.Commit(ctx, addr, h.group, h.markQueue(), mark)
+	if _, answered := errors.AsType[*remoting.Refusal](err); answered { // a broker that takes no marks still takes offsets
+		return nil
+	}
+	return err
+}
+
 func (h *hold) readMark() error {
 	if h.broker.Broadcast {
 		return nil
@@ -42,9 +58,9 @@ func (h *hold) commitMarked(ctx context.Context, p ack.Position) error {
 	}
 	h.mark = -1
 	return h.cluster.onMaster(ctx, h.id, func(addr string) error {
-		err := h.cluster.Commit(ctx, addr, h.group, h.markQueue(), p.Mark)
-		if _, answered := errors.AsType[*remoting.Refusal](err); err == nil || answered { // a broker that takes no marks still takes offsets
-			h.mark, err = p.Mark, nil
+		err := h.storeMark(ctx, addr, p.Mark)
+		if err == nil {
+			h.mark = p.Mark
 		}
 		return err
 	})

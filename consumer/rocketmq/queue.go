@@ -194,6 +194,9 @@ func (h *hold) startOffset() (offset int64, stored bool, err error) {
 				stored = true
 				return err
 			}
+			if err := h.makeOffsetTable(addr); err != nil {
+				return err
+			}
 		}
 		if !h.broker.StartAtNewest || h.id.Topic == h.retryTopic {
 			return nil

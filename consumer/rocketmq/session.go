@@ -35,6 +35,7 @@ type session struct {
 	tasks           sync.WaitGroup
 	fatal           chan error
 	unlisted        atomic.Bool
+	firstCommit     sync.Mutex
 
 	mu       sync.Mutex
 	assign   func(consumer.Assignment) *consumer.Claim

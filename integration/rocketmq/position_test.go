@@ -45,6 +45,18 @@ func TestStartAtNewestAppliesOnlyToTheFirstStart(t *testing.T) {
 	f.expect(&seen, numbers(0, 4)...)
 }
 
+// A broker can lose one of two commits that are a group's first, although it confirms both.
+func TestOffsetTableIsMadeBeforeACommitThatMatters(t *testing.T) {
+	f := newFixture(t, cluster)
+	mark := firstQueue(f.topic(1))
+	mark.ID += 1_000_000
+	m := f.start(consumer.Topic{Name: mark.Topic, Handler: new(journal).handle})
+	f.eventually("the queue", func() bool { return len(m.queues()) == 1 })
+	if offset, err := f.admin.Committed(t.Context(), cluster.Brokers[0], f.group, mark); offset != 0 || err != nil {
+		t.Errorf("got %d, %v", offset, err)
+	}
+}
+
 func TestPositionThatTheBrokerMovesIsFollowed(t *testing.T) {
 	t.Parallel()
 	for name, broadcast := range map[string]bool{"clustering": false, "broadcast": true} {
