@@ -58,7 +58,7 @@ const (
 type Func func(ctx context.Context, run Run) error
 
 // ErrTimeout is the cause with which a job's context is cancelled once the attempt outlasts [Job.Timeout].
-// An error then counts as a failure. After the other causes, lifecycle.ErrDrainDeadline and [lock.ErrLost], the run is taken over.
+// An error then counts as a failure. With the other causes, lifecycle.ErrDrainDeadline and [lock.ErrLost], an error has the run taken over.
 var ErrTimeout = errors.New("scheduler: attempt timed out")
 
 // Run is one attempt at a tick.

@@ -2,19 +2,18 @@ package main
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"syscall"
-
-	"github.com/lastcall/lastcall/internal/safetext"
 )
 
 // untilSignal returns a context that the first signal cancels. The second ends the process, without any clean-up.
 func untilSignal() (context.Context, context.CancelFunc) {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // or asking for it would undo nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	context.AfterFunc(ctx, stop)
 	return ctx, stop
 }
@@ -23,16 +22,3 @@ func untilSignal() (context.Context, context.CancelFunc) {
 type noVerdict struct{ error }
 
 func (noVerdict) ExitCode() int { return 2 }
-
-func toJSON(value any) ([]byte, error) {
-	encoded, err := json.Marshal(value)
-	return safetext.JSON(encoded), err
-}
-
-func printJSON(out io.Writer, value any) error {
-	encoded, err := toJSON(value)
-	if err == nil {
-		_, err = fmt.Fprintf(out, "%s\n", encoded)
-	}
-	return err
-}
