@@ -154,13 +154,11 @@ func (r *RocketMQ) SetWritable(topic string, queues int, writable bool) error {
 func (r *RocketMQ) AwaitDeletion(ctx context.Context, topic string) (oldest int64, err error) {
 	client := r.client()
 	defer client.Close()
-	err = poll(ctx, func(ctx context.Context) error {
-		const minOffset = 31
-		reply, err := client.Call(ctx, r.Brokers[0], minOffset, map[string]string{"topic": topic, "queueId": "0"}, nil)
-		if oldest, _ = strconv.ParseInt(reply.Fields["offset"], 10, 64); oldest == 0 {
-			return errors.Join(errors.New("no message has been deleted"), err)
+	err = poll(ctx, func(ctx context.Context) (err error) {
+		if oldest, err = client.Oldest(ctx, r.Brokers[0], remoting.Queue{Topic: topic, Broker: "broker-0"}); err == nil && oldest == 0 {
+			return errors.New("no message has been deleted")
 		}
-		return nil
+		return err
 	})
 	return oldest, err
 }
